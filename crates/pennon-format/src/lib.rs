@@ -1,0 +1,19 @@
+//! The vocabulary that every other pennon crate shares: wire messages, the schema, identifiers,
+//! and the protocol by which a decoder asks for bytes. Nothing here does I/O.
+
+mod checksum;
+mod error;
+mod names;
+pub mod pb;
+mod schema;
+mod statistics;
+mod step;
+mod version;
+
+pub use checksum::{crc32c, crc32c_of};
+pub use error::{Error, Result};
+pub use names::unknown_column;
+pub use schema::{Field, FieldId, FieldShape, Schema};
+pub use statistics::ZoneStatistics;
+pub use step::{ByteRange, Fetched, Step, Task, run_in_memory};
+pub use version::FileVersion;
