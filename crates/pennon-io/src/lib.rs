@@ -1,0 +1,59 @@
+//! Moves bytes between stores and code that does no I/O. Knows nothing of Lance's layouts.
+//!
+//! A [`Store`] is a local folder or a prefix in an [`object_store::ObjectStore`]. A [`File`]
+//! drives [`pennon_format::Task`]s. Local bytes that are in the page cache are read on the calling
+//! thread, in the first poll; so are local folders and file attributes. Other reads, and
+//! everything that waits for a disk to sync, go to tokio's blocking pool if there is one.
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> pennon_io::Result<()> {
+//! # let folder = tempfile::tempdir().unwrap();
+//! let store = pennon_io::Store::local(folder.path())?;
+//! store.put_if_absent("notes/first", "hello".into()).await?;
+//! assert!(store.put_if_absent("notes/first", "again".into()).await.is_err());
+//! assert_eq!(store.read("notes/first").await?, "hello");
+//! # Ok(())
+//! # }
+//! ```
+
+mod coalesce;
+mod counters;
+mod driver;
+mod error;
+mod local;
+mod remote;
+mod sink;
+mod store;
+
+pub use counters::{IoCounters, IoStats};
+pub use driver::File;
+pub use error::{Error, Result};
+pub use object_store;
+pub use sink::Sink;
+pub use store::Store;
+
+/// Starts `work` on tokio's blocking pool. Outside a runtime it runs at once, on this thread.
+///
+/// The work runs to its end even if the future is dropped. Its panic is passed on.
+pub fn unblock<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> impl Future<Output = T> + Send + 'static {
+    let started = match tokio::runtime::Handle::try_current() {
+        Ok(runtime) => Ok(runtime.spawn_blocking(work)),
+        Err(_) => Err(work()),
+    };
+    async {
+        match started {
+            Ok(handle) => joined(handle.await),
+            Err(output) => output,
+        }
+    }
+}
+
+fn joined<T>(result: Result<T, tokio::task::JoinError>) -> T {
+    result.unwrap_or_else(|error| match error.try_into_panic() {
+        Ok(panic) => std::panic::resume_unwind(panic),
+        Err(_) => panic!("the tokio runtime shut down while a future was still in use"),
+    })
+}

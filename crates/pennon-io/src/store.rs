@@ -1,0 +1,288 @@
+//! A root under which files are named by relative paths.
+
+use std::hash::{Hash, Hasher};
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, fs, io};
+
+use bytes::Bytes;
+use object_store::path::Path as Key;
+use object_store::{ObjectStore, PutMode};
+use pennon_format::Error as Fault;
+
+use crate::driver::Source;
+use crate::local::{self, Draft, LocalFile};
+use crate::remote::{Remote, RemoteFile, Upload};
+use crate::sink::Target;
+use crate::{Error, File, IoCounters, IoStats, Result, Sink, unblock};
+
+/// A local folder, or a prefix in an object store. Cheap to clone.
+///
+/// Paths are relative, with `/` between their parts, and cannot lead out of the root. The empty
+/// path is the root itself, which may be a file. Two stores are equal if they have the same root.
+#[derive(Clone, Debug)]
+pub struct Store {
+    root: Arc<Place>,
+    counters: Arc<IoCounters>,
+}
+
+#[derive(Debug)]
+enum Place {
+    Local(PathBuf),
+    Remote(Remote, Key),
+}
+
+impl Store {
+    /// The store at a local path or a `file://` URL. Nothing needs to be there yet.
+    pub fn from_uri(uri: &str) -> Result<Self> {
+        let invalid = |message| Error::format(uri, Fault::invalid(message));
+        let Some((scheme, rest)) = split_scheme(uri) else { return Self::local(uri) };
+        if !scheme.eq_ignore_ascii_case("file") {
+            let message =
+                format!("{scheme}:// is not supported; use a local path or a file:// URL");
+            return Err(Error::format(uri, Fault::unsupported(message)));
+        }
+        let path = rest.strip_prefix("localhost").unwrap_or(rest);
+        if !path.starts_with('/') {
+            return Err(invalid("a file URL needs an absolute path, as in file:///data/table"));
+        }
+        let path = if cfg!(windows) { &path[1..] } else { path };
+        let decoded = percent_encoding::percent_decode_str(path).decode_utf8();
+        Self::local(&*decoded.map_err(|_| invalid("the URL does not decode to UTF-8"))?)
+    }
+
+    /// The store at a local path. A relative one is resolved now.
+    pub fn local(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        if path.as_os_str().is_empty() {
+            return Err(Error::format("\"\"", Fault::invalid("the path is empty")));
+        }
+        let path = std::path::absolute(path).map_err(|error| Error::io(path.display(), error))?;
+        Ok(Self::at(Place::Local(path.components().collect())))
+    }
+
+    /// The store under `prefix` in any object store. Using it needs a tokio runtime.
+    pub fn from_object_store(store: Arc<dyn ObjectStore>, prefix: impl Into<Key>) -> Self {
+        Self::at(Place::Remote(Remote::new(store), prefix.into()))
+    }
+
+    fn at(root: Place) -> Self {
+        Self { root: Arc::new(root), counters: Arc::default() }
+    }
+
+    /// The same store, counting its I/O in `counters`.
+    #[must_use]
+    pub fn with_counters(self, counters: Arc<IoCounters>) -> Self {
+        Self { counters, ..self }
+    }
+
+    /// The I/O of this store and of all that share its counters.
+    pub fn stats(&self) -> IoStats {
+        self.counters.get()
+    }
+
+    /// Whether this is the local file system.
+    pub fn is_local(&self) -> bool {
+        matches!(*self.root, Place::Local(_))
+    }
+
+    /// Where `path` is, for messages.
+    pub fn locate(&self, path: &str) -> String {
+        if path.is_empty() { self.to_string() } else { format!("{self}/{path}") }
+    }
+
+    fn resolve(&self, path: &str) -> Result<Place> {
+        let refuse = |why: &dyn fmt::Display| Error::format(self.locate(path), Fault::invalid(why));
+        let inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+        if !Path::new(path).components().all(inside) {
+            return Err(refuse(&"the path leads out of its folder"));
+        }
+        Ok(match &*self.root {
+            Place::Local(root) if path.is_empty() => Place::Local(root.clone()),
+            Place::Local(root) => Place::Local(root.join(path)),
+            Place::Remote(remote, root) => {
+                let path = Key::parse(path).map_err(|error| refuse(&error))?;
+                Place::Remote(remote.clone(), root.parts().chain(path.parts()).collect())
+            }
+        })
+    }
+
+    fn named<T>(&self, path: &str, result: io::Result<T>) -> Result<T> {
+        result.map_err(|error| Error::io(self.locate(path), error))
+    }
+
+    /// The names of the files directly in `folder`, in no order. A missing folder has none.
+    pub async fn list(&self, folder: &str) -> Result<Vec<String>> {
+        self.counters.add(IoStats::one_read(0));
+        let names = match self.resolve(folder)? {
+            Place::Local(path) => local::list(&path),
+            Place::Remote(remote, key) => remote.list(&key).await,
+        };
+        self.named(folder, names)
+    }
+
+    /// The length of a file.
+    pub async fn size(&self, path: &str) -> Result<u64> {
+        self.counters.add(IoStats::one_read(0));
+        let size = match self.resolve(path)? {
+            Place::Local(path) => fs::metadata(path).map(|file| file.len()),
+            Place::Remote(remote, key) => remote.size(&key).await,
+        };
+        self.named(path, size)
+    }
+
+    /// A whole file.
+    pub async fn read(&self, path: &str) -> Result<Bytes> {
+        let bytes = match self.resolve(path)? {
+            Place::Local(path) => local::read_whole(&path).await,
+            Place::Remote(remote, key) => remote.read(&key).await,
+        };
+        self.counters.add(IoStats::one_read(bytes.as_ref().map_or(0, Bytes::len)));
+        self.named(path, bytes)
+    }
+
+    /// Opens a file for reads of its parts. Knowing its `size` saves a request to an object
+    /// store; a local file of another size is corrupt.
+    pub async fn open(&self, path: &str, size: Option<u64>) -> Result<File> {
+        let (size, source) = match self.resolve(path)? {
+            Place::Local(local) => {
+                let file = self.named(path, LocalFile::open(local))?;
+                if let Some(size) = size.filter(|&size| size != file.size()) {
+                    let message = format!("it has {} bytes, but should have {size}", file.size());
+                    return Err(Error::format(self.locate(path), Fault::corrupt(message)));
+                }
+                (file.size(), Source::Local(file))
+            }
+            Place::Remote(remote, key) => {
+                let size = if let Some(size) = size { size } else { self.size(path).await? };
+                (size, Source::Remote(RemoteFile { remote, path: key }))
+            }
+        };
+        Ok(File { source, path: self.locate(path), size, counters: self.counters.clone() })
+    }
+
+    /// Starts a file of any size, making its folders if need be.
+    pub fn create(&self, path: &str) -> Result<Sink> {
+        let target = match self.resolve(path)? {
+            Place::Local(path) => Draft::new(path).map(Target::Local),
+            Place::Remote(remote, path) => {
+                Upload::new(RemoteFile { remote, path }).map(Target::Remote)
+            }
+        };
+        Ok(Sink::new(self.named(path, target)?, self.locate(path), self.counters.clone()))
+    }
+
+    /// Writes or replaces a file atomically, without waiting for it to be durable.
+    pub async fn put(&self, path: &str, bytes: Bytes) -> Result<()> {
+        self.put_as(PutMode::Overwrite, path, bytes, |draft, _| draft.replace()).await
+    }
+
+    /// Writes a file atomically and durably, or fails with [`Error::AlreadyExists`]. Of several
+    /// callers, in any processes, one succeeds.
+    pub async fn put_if_absent(&self, path: &str, bytes: Bytes) -> Result<()> {
+        let publish = |mut draft: Draft, folder: &Path| {
+            draft.sync()?;
+            draft.claim()?;
+            local::sync_folder(folder)
+        };
+        self.put_as(PutMode::Create, path, bytes, publish).await
+    }
+
+    async fn put_as(
+        &self,
+        mode: PutMode,
+        path: &str,
+        bytes: Bytes,
+        publish: fn(Draft, &Path) -> io::Result<()>,
+    ) -> Result<()> {
+        self.counters.add(IoStats::one_write(bytes.len() as u64));
+        let put = match self.resolve(path)? {
+            Place::Local(path) => {
+                let write = move || {
+                    let mut draft = Draft::new(path.clone())?;
+                    draft.write_all(&bytes)?;
+                    publish(draft, path.parent().unwrap_or(&path))
+                };
+                unblock(write).await
+            }
+            Place::Remote(remote, key) => remote.put(&key, bytes, mode).await,
+        };
+        self.named(path, put)
+    }
+
+    /// Makes the names of the files in `folder` durable.
+    pub async fn sync_folder(&self, folder: &str) -> Result<()> {
+        match self.resolve(folder)? {
+            Place::Local(path) => {
+                self.named(folder, unblock(move || local::sync_folder(&path)).await)
+            }
+            Place::Remote(..) => Ok(()),
+        }
+    }
+
+    /// Removes a file, if it is there.
+    pub async fn delete(&self, path: &str) -> Result<()> {
+        let deleted = match self.resolve(path)? {
+            Place::Local(path) => unblock(move || fs::remove_file(path)).await,
+            Place::Remote(remote, key) => remote.delete(&key).await,
+        };
+        match deleted {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            deleted => self.named(path, deleted),
+        }
+    }
+
+    /// Removes a file from a destructor, which can neither wait nor fail: a local one at once, a
+    /// remote one in the background.
+    pub fn discard(&self, path: &str) {
+        match (self.resolve(path), tokio::runtime::Handle::try_current()) {
+            (Ok(Place::Local(path)), _) => drop(fs::remove_file(path)),
+            (Ok(Place::Remote(remote, key)), Ok(runtime)) => {
+                runtime.spawn(async move { remote.delete(&key).await });
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The scheme of a URL and what follows its `://`.
+fn split_scheme(uri: &str) -> Option<(&str, &str)> {
+    uri.split_once("://").filter(|(scheme, _)| {
+        scheme.len() > 1
+            && scheme.starts_with(|first: char| first.is_ascii_alphabetic())
+            && scheme.chars().all(|each| each.is_ascii_alphanumeric() || "+-.".contains(each))
+    })
+}
+
+impl fmt::Display for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.root {
+            Place::Local(path) => path.display().fmt(f),
+            Place::Remote(remote, key) => write!(f, "{}/{key}", remote.store),
+        }
+    }
+}
+
+impl PartialEq for Store {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.root, &other.root)
+            || match (&*self.root, &*other.root) {
+                (Place::Local(a), Place::Local(b)) => a.as_os_str() == b.as_os_str(),
+                (Place::Remote(a, x), Place::Remote(b, y)) => {
+                    Arc::ptr_eq(&a.store, &b.store) && x == y
+                }
+                _ => false,
+            }
+    }
+}
+
+impl Eq for Store {}
+
+impl Hash for Store {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match &*self.root {
+            Place::Local(path) => path.as_os_str().hash(state),
+            Place::Remote(_, key) => key.hash(state),
+        }
+    }
+}
