@@ -3,6 +3,8 @@
 
 mod checksum;
 mod error;
+mod flags;
+mod ids;
 mod names;
 pub mod pb;
 mod schema;
@@ -12,6 +14,8 @@ mod version;
 
 pub use checksum::{crc32c, crc32c_of};
 pub use error::{Error, Result};
+pub use flags::{Feature, FeatureFlags};
+pub use ids::{FragmentId, RowAddress, RowId};
 pub use names::unknown_column;
 pub use schema::{Field, FieldId, FieldShape, Schema};
 pub use statistics::ZoneStatistics;

@@ -20,3 +20,8 @@ pub mod file {
         include!("lance.file.v2.rs");
     }
 }
+
+/// Manifests and transactions.
+pub mod table {
+    include!("lance.table.rs");
+}

@@ -1,0 +1,69 @@
+//! A manifest's entries for index segments, which a commit carries as they were stored.
+
+use bytes::Bytes;
+use pennon_format::{Error, FieldId, FragmentId, Result, pb};
+use roaring::RoaringBitmap;
+use uuid::Uuid;
+
+use crate::wire;
+
+/// One segment of an index. The segments of an index share its name.
+#[derive(Clone, Debug, PartialEq)]
+pub struct IndexEntry {
+    uuid: Uuid,
+    message: pb::table::IndexMetadata,
+}
+
+impl IndexEntry {
+    /// The entries of a stored index section.
+    pub(super) fn decode_all(section: &Bytes) -> Result<Vec<Self>> {
+        let section: pb::table::IndexSection = wire::decode(section)?;
+        let entry = |message: pb::table::IndexMetadata| {
+            let uuid = message.uuid.as_ref().and_then(|uuid| Uuid::from_slice(&uuid.uuid).ok());
+            Ok(Self { uuid: uuid.ok_or_else(|| Error::corrupt("an index has no UUID"))?, message })
+        };
+        section.indices.into_iter().map(entry).collect()
+    }
+
+    /// The name of its directory.
+    pub fn uuid(&self) -> String {
+        self.uuid.to_string()
+    }
+
+    /// The name of the index.
+    pub fn name(&self) -> &str {
+        &self.message.name
+    }
+
+    /// Whether this is Lance's own bookkeeping rather than an index that someone asked for.
+    pub fn is_system(&self) -> bool {
+        self.is_mem_wal() || self.name() == "__lance_frag_reuse"
+    }
+
+    pub(super) fn is_mem_wal(&self) -> bool {
+        self.name() == "__lance_mem_wal"
+    }
+
+    /// The indexed fields.
+    pub fn fields(&self) -> impl Iterator<Item = FieldId> {
+        self.message.fields.iter().copied().map(FieldId)
+    }
+
+    /// The kind of index, such as `/lance.table.BTreeIndexDetails`. Old writers leave it out.
+    pub fn type_url(&self) -> Option<&str> {
+        self.message.index_details.as_ref().map(|details| details.type_url.as_str())
+    }
+
+    /// The version of the table that it was built from.
+    pub fn dataset_version(&self) -> u64 {
+        self.message.dataset_version
+    }
+
+    /// The fragments that it names, ascending, if it records them. Some may no longer exist.
+    pub fn fragments(&self) -> Result<Option<impl Iterator<Item = FragmentId> + use<>>> {
+        let stored = &self.message.fragment_bitmap[..];
+        let bitmap = (!stored.is_empty()).then(|| RoaringBitmap::deserialize_from(stored));
+        let bitmap = bitmap.transpose().map_err(Error::corrupt)?;
+        Ok(bitmap.map(|bitmap| bitmap.into_iter().map(FragmentId)))
+    }
+}
