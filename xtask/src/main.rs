@@ -1,17 +1,47 @@
 //! The project's chores, run as `cargo xtask TASK`.
 
+mod checks;
 mod codegen;
+mod python;
+mod tour;
+mod workspace;
 
+use std::ffi::OsString;
 use std::path::Path;
+use std::process::ExitCode;
+
+use crate::workspace::Workspace;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-fn main() -> Result {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["codegen"] => codegen::run(&root, false),
-        ["codegen", "--check"] => codegen::run(&root, true),
-        _ => Err("usage: cargo xtask codegen [--check]".into()),
+const USAGE: &str = "usage: cargo xtask TASK
+
+  tour [FILE]        build the pennon program and walk FILE, or a sample, through it
+  test               run the Rust tests, then build the Python module and run its tests
+  ci                 run the tests and every other check
+  codegen [--check]  regenerate the Rust for protos/, or fail if it is stale";
+
+fn main() -> ExitCode {
+    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
+    let words: Vec<_> = arguments.iter().map(|word| word.to_str().unwrap_or_default()).collect();
+    let task: &dyn Fn(&Workspace) -> Result = match words[..] {
+        ["tour"] | ["tour", _] => {
+            &|workspace| tour::run(workspace, arguments.get(1).map(Path::new))
+        }
+        ["test"] => &checks::test,
+        ["ci"] => &checks::ci,
+        ["codegen"] => &|workspace| codegen::run(&workspace.root, false),
+        ["codegen", "--check"] => &|workspace| codegen::run(&workspace.root, true),
+        _ => {
+            eprintln!("{USAGE}");
+            return ExitCode::from(2);
+        }
+    };
+    match Workspace::find().and_then(|workspace| task(&workspace)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
     }
 }
