@@ -18,7 +18,8 @@ pub struct ZoneStatistics {
     /// Rows that are NaN. The bounds leave them out.
     pub nan_counts: Vec<u32>,
     /// No value in the zone is lower. It need not occur: long text is cut short. A null stands
-    /// for an unknown bound. The type is the column's, or that of its values for a dictionary.
+    /// for an unknown bound. The type is the column's, that of its values for a dictionary, or
+    /// `Null` if the file keeps no bounds for such a column.
     pub lower: ArrayRef,
     /// No value in the zone is higher; otherwise like `lower`.
     pub upper: ArrayRef,

@@ -49,7 +49,9 @@ impl Fetched<'_> {
     pub fn slice(&self, range: Range<usize>) -> Self {
         match self {
             Self::Borrowed(bytes) => Self::Borrowed(&bytes[range]),
-            Self::Shared(buffer) => Self::Shared(buffer.slice_with_length(range.start, range.len())),
+            Self::Shared(buffer) => {
+                Self::Shared(buffer.slice_with_length(range.start, range.len()))
+            }
         }
     }
 }
@@ -97,7 +99,9 @@ pub fn run_in_memory<T: Task>(mut task: T, file: &[u8]) -> Result<T::Output> {
                     if range.end() > file.len() as u64 {
                         return Err(Error::corrupt("a read goes past the end of the file"));
                     }
-                    fetched.push(Fetched::Borrowed(&file[range.offset as usize..range.end() as usize]));
+                    fetched.push(Fetched::Borrowed(
+                        &file[range.offset as usize..range.end() as usize],
+                    ));
                 }
             }
         }
