@@ -1,0 +1,110 @@
+//! LZ4 and Zstandard frames: the size of the plain bytes, then the compressed ones.
+
+use std::cell::RefCell;
+use std::io::Read;
+
+use pennon_format::{Error, Result, ensure_intact};
+use zstd::zstd_safe::{CCtx, DCtx, compress_bound, get_error_name};
+
+use crate::Cursor;
+use crate::values::{MAX_BYTES, grown};
+
+const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+/// LZ4 cannot expand further. A Zstandard frame that claims more gets its room as it earns it.
+const PLAUSIBLE_RATIO: usize = 256;
+
+thread_local! {
+    static COMPRESSOR: RefCell<CCtx<'static>> = RefCell::new(CCtx::create());
+    static DECOMPRESSOR: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Compression {
+    Lz4,
+    /// With its level, unless that is the default.
+    Zstd(Option<i32>),
+}
+
+impl Compression {
+    /// Appends the frame of `plain` to `out`.
+    pub(crate) fn compress(self, plain: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        let size = grown(plain.len(), 0)? as u64;
+        let (prefix, bound) = match self {
+            Self::Lz4 => (4, lz4_flex::block::get_maximum_output_size(plain.len())),
+            Self::Zstd(_) => (8, compress_bound(plain.len())),
+        };
+        out.extend_from_slice(&size.to_le_bytes()[..prefix]);
+        let start = out.len();
+        out.resize(start + bound, 0);
+        let room = &mut out[start..];
+        let written = match self {
+            Self::Lz4 => lz4_flex::block::compress_into(plain, room).map_err(Error::invalid)?,
+            Self::Zstd(level) => COMPRESSOR
+                .with_borrow_mut(|context| context.compress(room, plain, level.unwrap_or(0)))
+                .map_err(|code| Error::invalid(get_error_name(code)))?,
+        };
+        out.truncate(start + written);
+        Ok(())
+    }
+
+    /// Appends the content of `frame` to `out`.
+    pub(crate) fn decompress(self, frame: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        let mut cursor = Cursor::new(frame, "a compressed frame");
+        let size = match self {
+            Self::Lz4 => Some(cursor.size(4)?),
+            Self::Zstd(_) if frame.starts_with(&ZSTD_MAGIC) => None,
+            Self::Zstd(_) => Some(cursor.size(8)?),
+        };
+        let (start, body) = (out.len(), cursor.rest());
+        let plausible = size.filter(|size| *size <= body.len().saturating_mul(PLAUSIBLE_RATIO));
+        let written = match (self, plausible) {
+            (Self::Lz4, None) => Err("its size is impossible".into()),
+            (Self::Lz4, Some(size)) => {
+                out.resize(grown(start, size)?, 0);
+                lz4_flex::block::decompress_into(body, &mut out[start..]).map_err(|e| e.to_string())
+            }
+            (Self::Zstd(_), Some(size)) => {
+                out.resize(grown(start, size)?, 0);
+                DECOMPRESSOR
+                    .with_borrow_mut(|context| context.decompress(&mut out[start..], body))
+                    .map_err(|code| get_error_name(code).into())
+            }
+            (Self::Zstd(_), None) => {
+                let limit = size.unwrap_or(MAX_BYTES).min(MAX_BYTES.saturating_sub(start)) as u64;
+                zstd::Decoder::with_buffer(body)
+                    .and_then(|decoder| decoder.take(limit + 1).read_to_end(out))
+                    .map_err(|error| error.to_string())
+            }
+        };
+        let written = written.map_err(|cause| {
+            Error::corrupt(format_args!("a compressed frame is broken: {cause}"))
+        })?;
+        grown(start, written)?;
+        ensure_intact!(
+            size.is_none_or(|size| size == written),
+            "a frame is not of its stated size"
+        );
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn frames_come_back_and_false_sizes_allocate_nothing() {
+        for compression in [Compression::Lz4, Compression::Zstd(None)] {
+            for plain in [vec![], b"pennant pennant pennon".to_vec(), vec![7; 1 << 20]] {
+                let (mut frame, mut out) = (Vec::new(), vec![1]);
+                compression.compress(&plain, &mut frame).unwrap();
+                compression.decompress(&frame, &mut out).unwrap();
+                assert_eq!(out[1..], plain);
+
+                frame[3] = 0x7f;
+                let error = compression.decompress(&frame, &mut out).unwrap_err();
+                assert!(matches!(error, Error::Corrupt { .. }) && out.capacity() < 8 << 20);
+            }
+        }
+    }
+}
