@@ -1,0 +1,237 @@
+//! One version of a table. It never changes; a write gives a new one.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
+
+use arrow_schema::SchemaRef;
+use futures::future::BoxFuture;
+use pennon_format::{FileVersion, FragmentId};
+use pennon_io::Store;
+use pennon_table::Manifest;
+
+use crate::history::{History, Version, no_table};
+use crate::read::{FragmentFiles, Projections};
+use crate::session::OpenFile;
+use crate::{Fragment, Location, Result, Scan, Session, Source, Take, Write, WriteMode};
+
+/// One version of a table. Clones are cheap, and may be used from many threads at once.
+#[derive(Clone)]
+pub struct Dataset(pub(crate) Arc<Snapshot>);
+
+pub(crate) struct Snapshot {
+    pub(crate) store: Store,
+    pub(crate) session: Session,
+    pub(crate) version: Version,
+    /// The live rows ahead of each fragment, and last those of the table.
+    pub(crate) starts: Vec<u64>,
+    pub(crate) files: Box<[OnceLock<Box<FragmentFiles>>]>,
+    pub(crate) projections: Projections,
+    /// Set if this is no table but a view of one file.
+    pub(crate) lone_file: Option<Arc<OpenFile>>,
+    schema: OnceLock<SchemaRef>,
+}
+
+impl Snapshot {
+    pub(crate) fn new(store: Store, session: Session, version: Version) -> Self {
+        let fragments = version.manifest.fragments();
+        let ends = fragments.iter().scan(0, |rows, fragment| {
+            *rows += u64::from(fragment.live_rows());
+            Some(*rows)
+        });
+        Self {
+            starts: std::iter::once(0).chain(ends).collect(),
+            files: fragments.iter().map(|_| OnceLock::new()).collect(),
+            projections: Projections::default(),
+            lone_file: None,
+            schema: OnceLock::new(),
+            store,
+            session,
+            version,
+        }
+    }
+}
+
+impl Dataset {
+    /// Opens the latest version of a table, or another with [`Open::version`].
+    pub fn open(location: impl Into<Location>) -> Open {
+        Open { location: location.into(), version: None, session: None }
+    }
+
+    /// Creates a table, or with [`Write::mode`] appends to or overwrites one.
+    pub fn write(location: impl Into<Location>, data: impl Into<Source>) -> Write {
+        Write::new(location.into(), None, data.into())
+    }
+
+    /// Adds rows, which are matched to this version's columns by name. The result is a new
+    /// version, which also has whatever others have committed since this one.
+    pub fn append(&self, data: impl Into<Source>) -> Write {
+        self.rewrite(data.into()).mode(WriteMode::Append)
+    }
+
+    /// Replaces the schema and all rows, in a new version.
+    pub fn overwrite(&self, data: impl Into<Source>) -> Write {
+        self.rewrite(data.into()).mode(WriteMode::Overwrite)
+    }
+
+    fn rewrite(&self, data: Source) -> Write {
+        Write::new(self.store().into(), Some(self.clone()), data).session(self.session())
+    }
+
+    /// Reads rows in order.
+    pub fn scan(&self) -> Scan {
+        Scan::new(self.clone(), self.all_rows())
+    }
+
+    /// Reads rows by their positions, counted from 0 in the order of a scan. They may come in any
+    /// order and may repeat.
+    pub fn take(&self, rows: impl Into<Vec<u64>>) -> Take {
+        Take::new(self.clone(), self.all_rows(), rows.into())
+    }
+
+    /// The number of rows. To count those that match a filter, use [`Scan::count`].
+    pub fn count_rows(&self) -> u64 {
+        self.0.starts[self.0.starts.len() - 1]
+    }
+
+    /// The columns. This fails only if one has a type that pennon does not know.
+    pub fn schema(&self) -> Result<SchemaRef> {
+        if let Some(schema) = self.0.schema.get() {
+            return Ok(schema.clone());
+        }
+        let schema = self.manifest().schema().to_arrow().map_err(|e| e.within(self.store()))?;
+        Ok(self.0.schema.get_or_init(|| Arc::new(schema)).clone())
+    }
+
+    /// The fragments, in the order of a scan.
+    pub fn fragments(&self) -> impl ExactSizeIterator<Item = Fragment> + '_ {
+        (0..self.manifest().fragments().len()).map(|index| Fragment::new(self.clone(), index))
+    }
+
+    /// The fragment with this id.
+    pub fn fragment(&self, id: FragmentId) -> Option<Fragment> {
+        let found = self.manifest().fragments().binary_search_by_key(&id, |each| each.id());
+        found.ok().map(|index| Fragment::new(self.clone(), index))
+    }
+
+    /// The number of this version.
+    pub fn version(&self) -> u64 {
+        self.manifest().version()
+    }
+
+    /// The number of the table's newest version, as of now.
+    pub async fn latest_version(&self) -> Result<u64> {
+        Ok(History::require(self.store()).await?.latest())
+    }
+
+    /// Another version of the table, in the same session.
+    pub async fn checkout(&self, version: u64) -> Result<Self> {
+        Self::open(self.store()).session(self.session()).version(version).await
+    }
+
+    /// The table's newest version, in the same session.
+    pub async fn checkout_latest(&self) -> Result<Self> {
+        Self::open(self.store()).session(self.session()).await
+    }
+
+    /// When this version was committed.
+    pub fn timestamp(&self) -> SystemTime {
+        self.manifest().timestamp()
+    }
+
+    /// The library that committed this version, and that library's version.
+    pub fn writer(&self) -> Option<(&str, &str)> {
+        self.manifest().writer()
+    }
+
+    /// The format version in which data files are added by default.
+    pub fn file_version(&self) -> FileVersion {
+        self.manifest().file_version()
+    }
+
+    /// Whether rows keep their ids for life.
+    pub fn has_stable_row_ids(&self) -> bool {
+        self.manifest().has_stable_row_ids()
+    }
+
+    /// The table's settings.
+    pub fn config(&self) -> &BTreeMap<String, String> {
+        self.manifest().config()
+    }
+
+    /// The table's own metadata, as opposed to its schema's.
+    pub fn metadata(&self) -> &BTreeMap<String, String> {
+        self.manifest().table_metadata()
+    }
+
+    /// Where the table is. A local store displays as its absolute path.
+    pub fn store(&self) -> &Store {
+        &self.0.store
+    }
+
+    /// The cache and the I/O counters that this table uses.
+    pub fn session(&self) -> &Session {
+        &self.0.session
+    }
+
+    pub(crate) fn manifest(&self) -> &Manifest {
+        &self.0.version.manifest
+    }
+
+    fn all_rows(&self) -> Range<u64> {
+        0..self.count_rows()
+    }
+
+    /// The index of the fragment that holds the row at `position`, which must be in range.
+    pub(crate) fn fragment_at(&self, position: u64) -> usize {
+        self.0.starts.partition_point(|&start| start <= position) - 1
+    }
+}
+
+impl fmt::Debug for Dataset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Dataset({}, version {})", self.store(), self.version())
+    }
+}
+
+/// Opens a table when awaited. Made by [`Dataset::open`].
+#[derive(Debug)]
+#[must_use = "nothing is opened until this is awaited"]
+pub struct Open {
+    location: Location,
+    version: Option<u64>,
+    session: Option<Session>,
+}
+
+impl Open {
+    /// Opens this version instead of the latest.
+    pub fn version(mut self, version: u64) -> Self {
+        self.version = Some(version);
+        self
+    }
+
+    /// Shares a cache and I/O counters with other tables.
+    pub fn session(mut self, session: &Session) -> Self {
+        self.session = Some(session.clone());
+        self
+    }
+}
+
+impl IntoFuture for Open {
+    type Output = Result<Dataset>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            let session = self.session.unwrap_or_default();
+            let store = session.adopt(self.location.into_store()?);
+            let version = match self.version {
+                Some(number) => Version::numbered(&store, number).await?,
+                None => Version::latest(&store).await?.ok_or_else(|| no_table(&store))?,
+            };
+            Ok(Dataset(Arc::new(Snapshot::new(store, session, version))))
+        })
+    }
+}

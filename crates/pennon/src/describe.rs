@@ -1,0 +1,146 @@
+//! Reports on a table: its versions, its indexes, and where its bytes go.
+
+use std::collections::HashMap;
+use std::time::SystemTime;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use pennon_format::{Field, FieldId, FragmentId};
+
+use crate::history::{History, Version};
+use crate::write::COMMIT_MESSAGE;
+use crate::{Dataset, Result};
+
+/// Files that a report reads at once.
+const CONCURRENT_FILES: usize = 16;
+
+/// One version in a table's history.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct VersionInfo {
+    /// Its number.
+    pub version: u64,
+    /// When it was committed.
+    pub timestamp: SystemTime,
+    /// Its rows.
+    pub rows: u64,
+    /// What made it, such as `Append`, if that was recorded.
+    pub operation: Option<&'static str>,
+    /// Its commit message.
+    pub message: Option<String>,
+}
+
+/// An index that a table has, with all its segments taken together.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct IndexInfo {
+    /// Its name.
+    pub name: String,
+    /// Its kind, such as `/lance.table.BTreeIndexDetails`, if that was recorded.
+    pub type_url: Option<String>,
+    /// The dotted paths of the indexed columns.
+    pub columns: Vec<String>,
+    /// The fragments of this version that it is recorded to cover, ascending.
+    pub fragments: Vec<FragmentId>,
+}
+
+/// The room that a top-level column takes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ColumnSize {
+    /// The column.
+    pub name: String,
+    /// The bytes in its pages, those of deleted rows included.
+    pub bytes: u64,
+}
+
+impl Dataset {
+    /// Every version that the table has now, oldest first.
+    pub async fn versions(&self) -> Result<Vec<VersionInfo>> {
+        let History { naming, versions } = History::require(self.store()).await?;
+        let describe = |number| async move {
+            // A version may be cleaned up after the listing.
+            let Some(version) = Version::load(self.store(), naming, number).await? else {
+                return Ok(None);
+            };
+            let transaction = version.transaction(self.store()).await?;
+            Ok(Some(VersionInfo {
+                version: number,
+                timestamp: version.manifest.timestamp(),
+                rows: version.manifest.live_rows(),
+                operation: transaction.as_ref().map(|made| made.operation_name()),
+                message: transaction
+                    .and_then(|made| made.properties().get(COMMIT_MESSAGE).cloned()),
+            }))
+        };
+        let described = stream::iter(versions).map(describe).buffered(CONCURRENT_FILES);
+        described.try_filter_map(|info| std::future::ready(Ok(info))).try_collect().await
+    }
+
+    /// The indexes of this version.
+    pub fn indexes(&self) -> Result<Vec<IndexInfo>> {
+        let manifest = self.manifest();
+        let blame = |error: pennon_format::Error| error.within(self.0.version.path(self.store()));
+        let mut indexes: Vec<IndexInfo> = Vec::new();
+        for entry in manifest.indices().map_err(blame)?.iter().filter(|entry| !entry.is_system()) {
+            let covered = entry.fragments().map_err(blame)?.into_iter().flatten();
+            // A damaged bitmap can name four billion fragments in a few bytes.
+            let highest = manifest.max_fragment_id();
+            let live = covered.take_while(|&id| Some(id) <= highest);
+            let live = live.filter(|&id| manifest.fragment(id).is_some());
+            match indexes.iter_mut().find(|index| index.name == entry.name()) {
+                Some(index) => index.fragments.extend(live),
+                None => indexes.push(IndexInfo {
+                    name: entry.name().into(),
+                    type_url: entry.type_url().map(Into::into),
+                    columns: (entry.fields())
+                        .filter_map(|id| path_of(&manifest.schema().fields, id))
+                        .collect(),
+                    fragments: live.collect(),
+                }),
+            }
+        }
+        indexes.iter_mut().for_each(|index| index.fragments.sort_unstable());
+        Ok(indexes)
+    }
+
+    /// The size of each column, in the schema's order. This opens every data file.
+    pub async fn column_sizes(&self) -> Result<Vec<ColumnSize>> {
+        let (fields, fragments) = (&self.manifest().schema().fields, self.manifest().fragments());
+        let top_of: HashMap<FieldId, usize> = (fields.iter().enumerate())
+            .flat_map(|(top, field)| field.walk().map(move |below| (below.id, top)))
+            .collect();
+        let files: Vec<(usize, usize)> = (fragments.iter().enumerate())
+            .flat_map(|(index, fragment)| {
+                (0..fragment.files().len()).map(move |file| (index, file))
+            })
+            .collect();
+        let open = |(index, file): (usize, usize)| async move {
+            Result::<_>::Ok((index, file, self.open_file(index, file, None).await?))
+        };
+        let mut opened = std::pin::pin!(stream::iter(files).map(open).buffered(CONCURRENT_FILES));
+
+        let mut sizes: Vec<_> =
+            fields.iter().map(|field| ColumnSize { name: field.name.clone(), bytes: 0 }).collect();
+        while let Some((index, file, open)) = opened.try_next().await? {
+            let columns = fragments[index].files()[file].columns();
+            for &field in columns.fields() {
+                let Some((&top, column)) = top_of.get(&field).zip(columns.column_of(field)) else {
+                    continue;
+                };
+                let pages = open.reader.pages(column).map_err(|e| e.within(open.file.path()))?;
+                for buffer in pages.iter().flat_map(|page| &page.buffers) {
+                    sizes[top].bytes = sizes[top].bytes.saturating_add(buffer.end - buffer.start);
+                }
+            }
+            self.session().keep_file(&open);
+        }
+        Ok(sizes)
+    }
+}
+
+fn path_of(fields: &[Field], id: FieldId) -> Option<String> {
+    fields.iter().find_map(|field| match field.id == id {
+        true => Some(field.name.clone()),
+        false => path_of(&field.children, id).map(|below| format!("{}.{below}", field.name)),
+    })
+}

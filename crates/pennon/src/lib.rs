@@ -1,0 +1,51 @@
+//! Reads and writes tables in the Lance format. Arrow goes in and Arrow comes out.
+//!
+//! A [`Dataset`] is one version of a table. Each operation is a builder: set its options, then
+//! await it. Large reads spread over the workers of the tokio runtime that they are called on.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use arrow_array::{ArrayRef, Int64Array, RecordBatch};
+//! use pennon::Dataset;
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("numbers.lance");
+//! let numbers: ArrayRef = Arc::new(Int64Array::from_iter_values(0..1000));
+//! let table = Dataset::write(&path, RecordBatch::try_from_iter([("n", numbers)])?).await?;
+//!
+//! assert_eq!(table.take([7, 900]).columns(["n"]).await?.num_rows(), 2);
+//! assert_eq!(table.scan().filter("n >= 990").count().await?, 10);
+//! # Ok(())
+//! # }
+//! ```
+
+mod dataset;
+mod describe;
+mod error;
+pub mod file;
+mod fragment;
+mod history;
+mod location;
+mod read;
+mod scan;
+mod session;
+mod take;
+mod tasks;
+mod write;
+
+pub use dataset::{Dataset, Open};
+pub use describe::{ColumnSize, IndexInfo, VersionInfo};
+pub use error::{Error, Result};
+pub use fragment::{DataFileInfo, Fragment};
+pub use location::Location;
+pub use pennon_expr as expr;
+pub use pennon_format::{FileVersion, FragmentId, RowAddress};
+pub use pennon_io::{IoStats, Store, object_store};
+pub use read::Expression;
+pub use scan::{Scan, ScanStats, ScanStream};
+pub use session::Session;
+pub use take::Take;
+pub use write::{Source, Write, WriteMode};

@@ -1,0 +1,214 @@
+//! The top-level fields that a read needs, each cut down to the members that it needs.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow_schema::{DataType, SchemaRef};
+use pennon_format::{Field, FieldId, FieldShape, unknown_column};
+use pennon_table::Fragment;
+
+use super::binding::Binding;
+use crate::{Dataset, Error, Result};
+
+pub(crate) const ROW_ID: &str = "_rowid";
+pub(crate) const ROW_ADDRESS: &str = "_rowaddr";
+
+/// The bytes that a value of varying length, or a list, is taken to have at least.
+const VARYING_BYTES: u64 = 16;
+
+/// Gathers what a read needs, in the order in which it is first asked for.
+pub(crate) struct Leaves<'a> {
+    dataset: &'a Dataset,
+    tops: Vec<Top<'a>>,
+    /// Fields that are needed with all that lies below them.
+    whole: HashSet<FieldId>,
+}
+
+#[derive(Clone, Copy)]
+enum Top<'a> {
+    Stored(&'a Field),
+    Address(&'static str),
+}
+
+/// One column that is read.
+#[derive(Clone, PartialEq)]
+pub(crate) enum Column {
+    Stored(Field),
+    /// The row's address, under this name.
+    Address(&'static str),
+}
+
+/// The columns of a read, and how to find them in each kind of fragment met so far.
+pub(crate) struct Columns {
+    pub(crate) columns: Vec<Column>,
+    pub(crate) schema: SchemaRef,
+    /// For each column, the least bytes a row has.
+    pub(crate) widths: Vec<u64>,
+    /// The least bytes that a row of the whole table has, if a column's length varies.
+    table_width: Option<u64>,
+    bindings: Mutex<Vec<Arc<Binding>>>,
+}
+
+impl<'a> Leaves<'a> {
+    pub(crate) fn new(dataset: &'a Dataset) -> Self {
+        Self { dataset, tops: Vec::new(), whole: HashSet::new() }
+    }
+
+    /// Asks for the field at `path`, and gives the place of its top-level column.
+    pub(crate) fn add(&mut self, path: &[String]) -> Result<usize> {
+        let fields = &self.dataset.manifest().schema().fields;
+        let stored = fields.iter().any(|field| field.name == path[0]);
+        let top = match [ROW_ID, ROW_ADDRESS].into_iter().find(|name| !stored && path == [*name]) {
+            Some(ROW_ID) if self.dataset.has_stable_row_ids() => {
+                return Err(Error::unsupported(
+                    "pennon cannot read _rowid from a table with stable row ids; _rowaddr works",
+                ));
+            }
+            Some(name) => Top::Address(name),
+            None => {
+                let chain = resolve(fields, path)?;
+                let end = chain.iter().find(|field| field.shape() == FieldShape::Leaf);
+                self.whole.insert(end.unwrap_or(&chain[chain.len() - 1]).id);
+                Top::Stored(chain[0])
+            }
+        };
+        let known = self.tops.iter().position(|known| match (known, top) {
+            (Top::Stored(known), Top::Stored(top)) => known.id == top.id,
+            (Top::Address(known), Top::Address(top)) => *known == top,
+            _ => false,
+        });
+        Ok(known.unwrap_or_else(|| {
+            self.tops.push(top);
+            self.tops.len() - 1
+        }))
+    }
+
+    /// Asks for every column. Nothing may have been asked for before.
+    pub(crate) fn add_all(&mut self) {
+        let fields = &self.dataset.manifest().schema().fields;
+        self.whole.extend(fields.iter().map(|field| field.id));
+        self.tops.extend(fields.iter().map(Top::Stored));
+    }
+
+    pub(crate) fn finish(self) -> Result<Columns> {
+        let columns = self.tops.iter().filter_map(|top| match top {
+            Top::Stored(field) => prune(field, &self.whole).map(Column::Stored),
+            Top::Address(name) => Some(Column::Address(name)),
+        });
+        Columns::new(self.dataset, columns.collect())
+    }
+}
+
+/// The fields along `path`, from the top down.
+pub(crate) fn resolve<'a>(mut fields: &'a [Field], path: &[String]) -> Result<Vec<&'a Field>> {
+    let mut chain = Vec::with_capacity(path.len());
+    for (depth, name) in path.iter().enumerate() {
+        let Some(field) = fields.iter().find(|field| field.name == *name) else {
+            let above: String = path[..depth].iter().map(|name| format!("{name}.")).collect();
+            let mut known: Vec<_> = fields.iter().map(|f| format!("{above}{}", f.name)).collect();
+            if known.is_empty() && depth > 0 {
+                known.push(path[..depth].join("."));
+            }
+            let known = known.iter().map(String::as_str);
+            return Err(Error::invalid(unknown_column(&path.join("."), known)));
+        };
+        chain.push(field);
+        fields = &field.children;
+    }
+    Ok(chain)
+}
+
+fn prune(field: &Field, whole: &HashSet<FieldId>) -> Option<Field> {
+    if whole.contains(&field.id) {
+        return Some(field.clone());
+    }
+    let children: Vec<_> = field.children.iter().filter_map(|child| prune(child, whole)).collect();
+    // A map is no map without both its keys and its values.
+    let keep = |children| match field.logical_type.as_str() {
+        "map" => field.clone(),
+        _ => field.with_children(children),
+    };
+    (!children.is_empty()).then(|| keep(children))
+}
+
+impl Columns {
+    pub(crate) fn new(dataset: &Dataset, columns: Vec<Column>) -> Result<Self> {
+        let to_arrow = |column: &Column| match column {
+            Column::Stored(field) if field.walk().any(Field::is_blob) => {
+                Err(Error::unsupported(format_args!(
+                    "column {:?} is a blob column, which pennon does not support; to read the \
+                     table without it, name the other columns",
+                    field.name
+                )))
+            }
+            Column::Stored(field) => Ok(field.to_arrow()?),
+            Column::Address(name) => Ok(arrow_schema::Field::new(*name, DataType::UInt64, true)),
+        };
+        let fields = columns.iter().map(to_arrow).collect::<Result<Vec<_>>>()?;
+        let mut varies = false;
+        let widths: Vec<_> = fields.iter().map(|f| width(f.data_type(), &mut varies)).collect();
+
+        let table = dataset.manifest().schema();
+        let table_width = varies.then(|| match columns.len() == table.fields.len() {
+            true => sum(widths.iter().copied()),
+            false => {
+                let types = table.fields.iter().filter_map(|field| field.data_type().ok());
+                sum(types.map(|data_type| width(&data_type, &mut false)))
+            }
+        });
+        let metadata: std::collections::HashMap<_, _> = (table.metadata.iter())
+            .map(|(key, value)| (key.clone(), String::from_utf8_lossy(value).into_owned()))
+            .collect();
+        let schema = Arc::new(arrow_schema::Schema::new_with_metadata(fields, metadata));
+        Ok(Self { columns, schema, widths, table_width, bindings: Mutex::default() })
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.columns.len()
+    }
+
+    /// A guess at the decoded bytes in a row of `fragment`. Whatever its files hold beyond the
+    /// table's fixed widths is put down to these columns, and taken to be compressed by half.
+    pub(crate) fn row_bytes(&self, fragment: &Fragment) -> u64 {
+        let varying = self.table_width.map_or(0, |table_width| {
+            let stored = sum(fragment.files().iter().filter_map(|file| file.size()));
+            (stored / u64::from(fragment.physical_rows())).saturating_sub(table_width)
+        });
+        sum(self.widths.iter().copied().chain([varying, varying])).max(1)
+    }
+
+    pub(super) fn binding(&self, dataset: &Dataset, fragment: &Fragment) -> Result<Arc<Binding>> {
+        let mut bindings = self.bindings.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(binding) = bindings.iter().rev().find(|binding| binding.fits(fragment)) {
+            return Ok(binding.clone());
+        }
+        let binding =
+            Binding::new(&self.columns, dataset.manifest().schema(), fragment).map_err(|e| {
+                e.within(format_args!("{}: fragment {}", dataset.store(), fragment.id()))
+            })?;
+        bindings.push(Arc::new(binding));
+        Ok(bindings[bindings.len() - 1].clone())
+    }
+}
+
+fn sum(bytes: impl Iterator<Item = u64>) -> u64 {
+    bytes.fold(0, u64::saturating_add)
+}
+
+fn width(data_type: &DataType, varies: &mut bool) -> u64 {
+    match data_type {
+        DataType::Null | DataType::Boolean => 1,
+        DataType::FixedSizeBinary(size) => size.unsigned_abs().into(),
+        DataType::FixedSizeList(item, size) => {
+            width(item.data_type(), varies).saturating_mul(size.unsigned_abs().into())
+        }
+        DataType::Struct(members) => {
+            sum(members.iter().map(|each| width(each.data_type(), varies)))
+        }
+        DataType::Dictionary(keys, _) => width(keys, varies),
+        other => {
+            *varies |= other.primitive_width().is_none();
+            other.primitive_width().map_or(VARYING_BYTES, |bytes| bytes as u64)
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Gets a fragment's data files and deletion vector, through the session's cache.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use pennon_io::{IoCounters, Store};
+use pennon_table::DeletionVector;
+use pennon_table::layout::Location;
+use tokio::sync::Mutex;
+
+use crate::session::{Key, OpenFile};
+use crate::{Dataset, Error, Result};
+
+/// The cache keys of one fragment's files. The snapshot does not hold the files themselves, so
+/// that the session's budget holds.
+pub(crate) struct FragmentFiles {
+    data: Vec<Slot>,
+    deletions: Option<Slot>,
+}
+
+struct Slot {
+    key: Arc<Key>,
+    /// Whether this snapshot has seen that the cached file is the one now in the store.
+    confirmed: AtomicBool,
+    /// Held by the one task that loads the file, while the others wait for it.
+    loading: Mutex<()>,
+}
+
+impl Dataset {
+    fn files_of(&self, index: usize) -> Result<&FragmentFiles> {
+        if let Some(files) = self.0.files[index].get() {
+            return Ok(files);
+        }
+        let (manifest, fragment) = (self.manifest(), &self.manifest().fragments()[index]);
+        let blame = |error: pennon_format::Error| error.within(self.0.version.path(self.store()));
+        let slot = |Location { base, path }, owner: &str| {
+            let store = self.store_at(base)?;
+            let key = Arc::new(Key { store, path, owner: owner.into() });
+            Result::<_>::Ok(Slot { key, confirmed: false.into(), loading: Mutex::new(()) })
+        };
+        let data =
+            fragment.files().iter().map(|file| slot(manifest.locate(file).map_err(blame)?, ""));
+        let deletions = fragment.deletion_file().map(|file| manifest.locate_deletions(file));
+        let owner = fragment.files().first().map_or("/", |file| file.path());
+        let deletions = deletions.transpose().map_err(blame)?.map(|location| {
+            // An inline vector has no path, so the version and the fragment name it.
+            let inline = || format!("{}#{}", self.version(), fragment.id());
+            slot(location.unwrap_or_else(|| Location { base: None, path: inline() }), owner)
+        });
+        let files =
+            FragmentFiles { data: data.collect::<Result<_>>()?, deletions: deletions.transpose()? };
+        Ok(self.0.files[index].get_or_init(|| Box::new(files)))
+    }
+
+    fn store_at(&self, base: Option<&str>) -> Result<Store> {
+        match base {
+            None => Ok(self.store().clone()),
+            Some(base) if self.store().is_local() => {
+                Ok(self.session().adopt(Store::from_uri(base)?))
+            }
+            // A remote manifest must not be able to make us read local files.
+            Some(base) => Err(Error::unsupported(format_args!(
+                "{}: it has files under {base:?}; pennon follows base paths only in local tables",
+                self.store()
+            ))),
+        }
+    }
+
+    /// File number `file` of the fragment at `index`, checked against the manifest.
+    pub(crate) async fn open_file(
+        &self,
+        index: usize,
+        file: usize,
+        counters: Option<&IoCounters>,
+    ) -> Result<Arc<OpenFile>> {
+        if let Some(lone) = &self.0.lone_file {
+            return Ok(lone.clone());
+        }
+        let slot = &self.files_of(index)?.data[file];
+        if slot.confirmed.load(Relaxed)
+            && let Some(open) = self.session().file(&slot.key)
+        {
+            return Ok(open);
+        }
+        Box::pin(self.load_file(index, file, slot, counters)).await
+    }
+
+    async fn load_file(
+        &self,
+        index: usize,
+        file: usize,
+        slot: &Slot,
+        counters: Option<&IoCounters>,
+    ) -> Result<Arc<OpenFile>> {
+        let fragment = &self.manifest().fragments()[index];
+        let entry = &fragment.files()[file];
+        let _loading = slot.loading.lock().await;
+        let current = |open: &Arc<OpenFile>| {
+            entry.size().is_none_or(|size| size == open.file.size()) && !open.file.is_stale()
+        };
+        let open = match self.session().file(&slot.key).filter(current) {
+            Some(open) => open,
+            None => OpenFile::open(slot.key.clone(), entry.size(), counters).await?,
+        };
+        let found = (open.reader.num_rows(), open.reader.version());
+        let listed = (u64::from(fragment.physical_rows()), entry.columns().version());
+        if found != listed {
+            let message = format!(
+                "it has {} rows in file version {}, but the manifest says {} rows in {}",
+                found.0, found.1, listed.0, listed.1
+            );
+            return Err(Error::corrupt(open.file.path(), message));
+        }
+        self.session().keep_file(&open);
+        slot.confirmed.store(true, Relaxed);
+        Ok(open)
+    }
+
+    /// The deleted rows of the fragment at `index`, if it has any.
+    pub(crate) async fn deletions(&self, index: usize) -> Result<Option<Arc<DeletionVector>>> {
+        let fragment = &self.manifest().fragments()[index];
+        let Some(file) = fragment.deletion_file() else { return Ok(None) };
+        let Some(Slot { key, loading, .. }) = &self.files_of(index)?.deletions else {
+            return Ok(None);
+        };
+        let fits =
+            |cached: &Arc<DeletionVector>| cached.deleted_rows() == u64::from(file.deleted_rows());
+        let cached = || self.session().deletions(key).filter(fits);
+        if let Some(deletions) = cached() {
+            return Ok(Some(deletions));
+        }
+        let load = async {
+            let _loading = loading.lock().await;
+            if let Some(deletions) = cached() {
+                return Ok(Some(deletions));
+            }
+            let decoded = match file.inline() {
+                Some(bytes) => {
+                    file.decode(bytes).map_err(|e| e.within(self.0.version.path(self.store())))
+                }
+                None => file
+                    .decode(&key.store.read(&key.path).await?)
+                    .map_err(|error| error.within(key.store.locate(&key.path))),
+            };
+            let deletions = Arc::new(decoded?);
+            self.session().keep_deletions(key.clone(), deletions.clone());
+            Ok(Some(deletions))
+        };
+        Box::pin(load).await
+    }
+}

@@ -1,0 +1,116 @@
+//! Reads given rows of given columns from one fragment.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, BooleanArray, UInt64Array};
+use arrow_select::filter::FilterBuilder;
+use futures::future::try_join_all;
+use pennon_format::RowAddress;
+use pennon_io::IoCounters;
+
+use super::assemble::assemble;
+use super::binding::{Binding, Supply};
+use super::{Columns, Rows};
+use crate::session::OpenFile;
+use crate::{Dataset, Error, Result};
+
+/// Values wider than this are read one by one in any case, so reading unwanted ones never pays.
+const NARROW_BYTES: u64 = 64;
+
+/// A fragment, with the files open that some columns need.
+pub(crate) struct OpenFragment {
+    index: usize,
+    binding: Arc<Binding>,
+    files: Vec<Arc<OpenFile>>,
+}
+
+impl OpenFragment {
+    pub(crate) async fn open(
+        dataset: &Dataset,
+        index: usize,
+        columns: &Columns,
+        counters: Option<&IoCounters>,
+    ) -> Result<Self> {
+        let binding = columns.binding(dataset, &dataset.manifest().fragments()[index])?;
+        let open = |file: usize| dataset.open_file(index, file, counters);
+        let files = match binding.files[..] {
+            [only] => vec![open(only).await?],
+            _ => try_join_all(binding.files.iter().copied().map(open)).await?,
+        };
+        Ok(Self { index, binding, files })
+    }
+
+    /// The arrays of `columns[which]`, all read in the same rounds. `columns` must be those that
+    /// the fragment was opened for.
+    pub(crate) async fn read(
+        &self,
+        dataset: &Dataset,
+        columns: &Columns,
+        which: Range<usize>,
+        rows: &Rows,
+        counters: Option<&IoCounters>,
+    ) -> Result<Vec<ArrayRef>> {
+        let supplies = &self.binding.columns[which.clone()];
+        let read_file = |slot: usize| async move {
+            let open = &self.files[slot];
+            let mut tasks = Vec::with_capacity(supplies.len());
+            for supply in supplies {
+                let Supply::Files(parts) = supply else { continue };
+                let own = parts.iter().find(|(file, _)| *file == slot);
+                tasks.extend(own.map(|(_, plan)| open.reader.read(plan, rows)));
+            }
+            let arrays = open.file.run_all(tasks, counters).await;
+            dataset.session().keep_file(open);
+            Result::<_>::Ok(arrays?)
+        };
+        if self.binding.is_plain {
+            return read_file(0).await;
+        }
+
+        let by_file = try_join_all((0..self.files.len()).map(read_file)).await?;
+        let mut by_file: Vec<_> = by_file.into_iter().map(Vec::into_iter).collect();
+        let id = dataset.manifest().fragments()[self.index].id();
+        let column = |(supply, field): (&Supply, &arrow_schema::FieldRef)| match supply {
+            Supply::Address => {
+                let first = RowAddress::new(id, 0).0;
+                let mut addresses = Vec::with_capacity(rows.count());
+                rows.iter().for_each(|run| addresses.extend(run.clone().map(|row| first + row)));
+                Ok(Arc::new(UInt64Array::from(addresses)) as ArrayRef)
+            }
+            Supply::Files(parts) => {
+                let parts: Vec<_> =
+                    parts.iter().filter_map(|(file, _)| by_file[*file].next()).collect();
+                assemble(field, &parts, rows.count()).map_err(|error| {
+                    let place =
+                        format!("{}: fragment {id}: column {:?}", dataset.store(), field.name());
+                    Error::corrupt(place, error)
+                })
+            }
+        };
+        supplies.iter().zip(&columns.schema.fields()[which]).map(column).collect()
+    }
+
+    /// The arrays of all `columns`, for rows that may be dense with many small gaps.
+    pub(crate) async fn read_dense(
+        &self,
+        dataset: &Dataset,
+        columns: &Columns,
+        rows: &Rows,
+        counters: Option<&IoCounters>,
+    ) -> Result<Vec<ArrayRef>> {
+        let (all, fragment) = (0..columns.len(), &dataset.manifest().fragments()[self.index]);
+        // Where half the rows are wanted, the other half costs less than a read for each gap.
+        let pays = |(cover, _): &(Rows, _)| {
+            cover.count() <= 2 * rows.count()
+                || columns.row_bytes(fragment) <= NARROW_BYTES * columns.len() as u64
+        };
+        let cover = (!self.files.is_empty()).then(|| rows.dense_cover()).flatten();
+        let Some((cover, wanted)) = cover.filter(pays) else {
+            return self.read(dataset, columns, all, rows, counters).await;
+        };
+        let arrays = self.read(dataset, columns, all, &cover, counters).await?;
+        let wanted = FilterBuilder::new(&BooleanArray::new(wanted, None)).optimize().build();
+        arrays.into_iter().map(|array| wanted.filter(&array).map_err(Error::too_large)).collect()
+    }
+}

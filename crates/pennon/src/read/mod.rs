@@ -1,0 +1,34 @@
+//! What scans and takes share: from column names to fields, from fields to the columns of a
+//! fragment's files, and from those to Arrow arrays.
+
+mod assemble;
+mod binding;
+mod columns;
+mod concat;
+mod expression;
+mod files;
+mod fragment;
+mod projection;
+mod rows;
+
+pub(crate) use self::columns::{Columns, Leaves, ROW_ADDRESS, ROW_ID, resolve};
+pub(crate) use self::concat::concat;
+pub use self::expression::Expression;
+pub(crate) use self::expression::scope;
+pub(crate) use self::files::FragmentFiles;
+pub(crate) use self::fragment::OpenFragment;
+pub(crate) use self::projection::{Projection, Projections, Wanted};
+pub(crate) use self::rows::Rows;
+
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow_schema::{ArrowError, SchemaRef};
+
+/// A batch that knows its length even without columns.
+pub(crate) fn batch_of(
+    schema: &SchemaRef,
+    columns: Vec<ArrayRef>,
+    rows: usize,
+) -> Result<RecordBatch, ArrowError> {
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    RecordBatch::try_new_with_options(schema.clone(), columns, &options)
+}

@@ -1,0 +1,133 @@
+//! Cuts a scan's rows into pieces of work. Reads nothing but, at the start, deletion vectors.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use pennon_expr::Verdict;
+use tokio::sync::OnceCell;
+
+use super::filter::Verdicts;
+use super::worker::Worker;
+use crate::Result;
+use crate::tasks::workers;
+
+/// The most rows in a part, and the decoded bytes that it aims not to exceed.
+const PART_ROWS: u64 = 1 << 16;
+const PART_BYTES: u64 = 16 << 20;
+/// Parts start at multiples of this where they can, so that no chunk is decoded for two of them.
+const ALIGNED_ROWS: u64 = 4096;
+/// Less work than this is not worth a task.
+const PIECE_BYTES: u64 = 1 << 20;
+/// Setting up a read of one column costs about as much as decoding this many bytes.
+const COLUMN_BYTES: u64 = 8 << 10;
+
+/// Physical rows of one fragment, which give one batch.
+#[derive(Clone)]
+pub(super) struct Part {
+    pub(super) fragment: usize,
+    pub(super) rows: Range<u64>,
+    /// Shared by a fragment's parts. The first that needs it works it out.
+    pub(super) verdicts: Arc<OnceCell<Verdicts>>,
+}
+
+pub(super) struct Cursor {
+    /// What is left of the current fragment.
+    current: Option<Part>,
+    /// The last fragment, and the physical row at which the scan ends in it.
+    last: (usize, u64),
+    batch_size: Option<u64>,
+    /// A share of the scan that leaves enough parts for all workers.
+    fair_rows: u64,
+    /// Starts small if the scan may end at any match, and doubles with each part.
+    ramp_rows: u64,
+}
+
+impl Cursor {
+    /// A cursor over `rows`, which count the table's live rows.
+    pub(super) async fn new(
+        worker: &Worker,
+        rows: Range<u64>,
+        batch_size: Option<usize>,
+    ) -> Result<Self> {
+        let dataset = &worker.dataset;
+        let mut cursor = Self {
+            current: None,
+            last: (0, 0),
+            batch_size: batch_size.map(|rows| rows as u64),
+            fair_rows: (rows.end - rows.start).div_ceil(2 * workers().max(1) as u64),
+            ramp_rows: if worker.may_end_early() { ALIGNED_ROWS } else { u64::MAX },
+        };
+        if rows.is_empty() {
+            return Ok(cursor);
+        }
+        let physical = |index: usize, position: u64| async move {
+            let live = position - dataset.0.starts[index];
+            let deletions = dataset.deletions(index).await?;
+            Result::<_>::Ok(deletions.map_or(live, |deletions| deletions.nth_live(live)))
+        };
+        let (first, last) = (dataset.fragment_at(rows.start), dataset.fragment_at(rows.end - 1));
+        cursor.last = (last, physical(last, rows.end).await?);
+        cursor.enter(worker, first, physical(first, rows.start).await?);
+        Ok(cursor)
+    }
+
+    fn enter(&mut self, worker: &Worker, fragment: usize, start: u64) {
+        self.current = (fragment <= self.last.0).then(|| {
+            let all = worker.dataset.manifest().fragments()[fragment].physical_rows().into();
+            let end = if fragment == self.last.0 { self.last.1 } else { all };
+            Part { fragment, rows: start..end, verdicts: Arc::default() }
+        });
+    }
+
+    /// The parts that one task should read next. Empty at the end.
+    pub(super) fn next_piece(&mut self, worker: &Worker) -> Vec<Part> {
+        let (mut piece, mut bytes) = (Vec::new(), 0u64);
+        while bytes < PIECE_BYTES
+            && let Some((part, row_bytes)) = self.next_part(worker)
+        {
+            let setup = COLUMN_BYTES * (worker.projection.columns.len() as u64 + 1);
+            let decoded = row_bytes.saturating_mul(part.rows.end - part.rows.start);
+            bytes = bytes.saturating_add(decoded).saturating_add(setup);
+            piece.push(part);
+            // A piece's parts are read in turn, which would add up a remote store's latencies.
+            if !worker.dataset.store().is_local() {
+                break;
+            }
+        }
+        piece
+    }
+
+    fn next_part(&mut self, worker: &Worker) -> Option<(Part, u64)> {
+        loop {
+            let current = self.current.as_mut()?;
+            if let Some(verdicts) = current.verdicts.get() {
+                let here = verdicts.partition_point(|(run, _)| run.end <= current.rows.start);
+                if let Some((run, Verdict::NoRow)) = verdicts.get(here) {
+                    current.rows.start = run.end;
+                }
+            }
+            if !current.rows.is_empty() {
+                break;
+            }
+            let next = current.fragment + 1;
+            self.enter(worker, next, 0);
+        }
+        let current = self.current.as_mut()?;
+        let row_bytes = worker.row_bytes(current.fragment);
+        let worthwhile = self.fair_rows.max(PIECE_BYTES / row_bytes).next_multiple_of(ALIGNED_ROWS);
+        let most = (PART_BYTES / row_bytes).min(worthwhile).min(self.ramp_rows).clamp(1, PART_ROWS);
+        self.ramp_rows = self.ramp_rows.saturating_mul(2);
+
+        let start = current.rows.start;
+        let end = match self.batch_size {
+            Some(size) => start.saturating_add((most / size).max(1) * size),
+            None if current.rows.end - start <= most => current.rows.end,
+            None => {
+                let step = ALIGNED_ROWS.min(1 << most.ilog2());
+                (start + most) / step * step
+            }
+        };
+        current.rows.start = end.min(current.rows.end);
+        Some((Part { rows: start..current.rows.start, ..current.clone() }, row_bytes))
+    }
+}

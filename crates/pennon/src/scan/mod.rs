@@ -1,0 +1,174 @@
+//! Reads a table's rows in order.
+//!
+//! A [`cursor`] cuts the rows into pieces, a [`worker`] reads one piece from statistics to batches,
+//! and the [`stream`] keeps a bounded number of pieces under way.
+
+mod cursor;
+mod filter;
+mod stream;
+mod worker;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use futures::TryStreamExt;
+
+use self::cursor::Cursor;
+use self::filter::Filter;
+pub use self::stream::{ScanStats, ScanStream};
+use self::worker::Worker;
+use crate::read::{Projection, ROW_ADDRESS, ROW_ID, Wanted};
+use crate::{Dataset, Error, Expression, Result};
+
+/// Describes a read of rows in order. Made by [`Dataset::scan`].
+#[derive(Clone, Debug)]
+#[must_use = "nothing is read until the scan is streamed, collected or counted"]
+pub struct Scan {
+    dataset: Dataset,
+    /// The table's rows that are scanned.
+    scope: Range<u64>,
+    wanted: Wanted,
+    filter: Option<Expression>,
+    offset: u64,
+    limit: u64,
+    batch_size: Option<usize>,
+    use_stats: bool,
+}
+
+impl Scan {
+    pub(crate) fn new(dataset: Dataset, scope: Range<u64>) -> Self {
+        Self {
+            dataset,
+            scope,
+            wanted: Wanted::default(),
+            filter: None,
+            offset: 0,
+            limit: u64::MAX,
+            batch_size: None,
+            use_stats: true,
+        }
+    }
+
+    /// Reads only these columns, in this order.
+    ///
+    /// A dotted path such as `address.city` gives that member as a column named by the path, and
+    /// reads no other member. Backticks quote a part that has a dot in it. `_rowaddr` and `_rowid`
+    /// may be named too.
+    pub fn columns(mut self, paths: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.wanted.paths(paths, true);
+        self
+    }
+
+    /// Like [`columns`](Self::columns), but members stay inside their top-level column, which
+    /// loses its other members. A path may lead through a list's item.
+    pub fn nested_columns(mut self, paths: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.wanted.paths(paths, false);
+        self
+    }
+
+    /// Computes the columns: each is a name and an expression, such as `("km", "miles * 1.609")`.
+    pub fn select(
+        mut self,
+        columns: impl IntoIterator<Item = (impl Into<String>, impl Into<Expression>)>,
+    ) -> Self {
+        self.wanted.computed(columns);
+        self
+    }
+
+    /// Adds the column `_rowid`. A table with stable row ids refuses it.
+    pub fn with_row_id(mut self, wanted: bool) -> Self {
+        self.wanted.extra(ROW_ID, wanted);
+        self
+    }
+
+    /// Adds the column `_rowaddr`: each row's [`RowAddress`](crate::RowAddress).
+    pub fn with_row_address(mut self, wanted: bool) -> Self {
+        self.wanted.extra(ROW_ADDRESS, wanted);
+        self
+    }
+
+    /// Keeps only the rows for which `filter` is true. It replaces any earlier filter.
+    pub fn filter(mut self, filter: impl Into<Expression>) -> Self {
+        self.filter = Some(filter.into());
+        self
+    }
+
+    /// Leaves out this many matching rows at the start.
+    pub fn offset(mut self, rows: u64) -> Self {
+        self.offset = rows;
+        self
+    }
+
+    /// Stops after this many rows.
+    pub fn limit(mut self, rows: u64) -> Self {
+        self.limit = rows;
+        self
+    }
+
+    /// The most rows in a batch. Batches are shorter at a fragment's end and where rows are
+    /// filtered out or deleted. By default they have up to 65,536 rows and about 16 MiB.
+    pub fn batch_size(mut self, rows: usize) -> Self {
+        self.batch_size = Some(rows);
+        self
+    }
+
+    /// Whether a filter may skip data by its statistics, as it does by default.
+    pub fn use_stats(mut self, use_stats: bool) -> Self {
+        self.use_stats = use_stats;
+        self
+    }
+
+    /// The schema of the batches. This checks the columns and the filter, and reads nothing.
+    pub fn schema(&self) -> Result<SchemaRef> {
+        Ok(self.plan()?.0.schema.clone())
+    }
+
+    /// Starts the scan. Dropping the stream stops it.
+    pub async fn stream(self) -> Result<ScanStream> {
+        let (projection, filter) = self.plan()?;
+        // Without a filter, the rows to skip are never read.
+        let (rows, skip) = match filter {
+            Some(_) if self.limit > 0 => (self.scope.clone(), self.offset),
+            _ => (self.window(), 0),
+        };
+        let enough = skip.saturating_add(self.limit);
+        let worker = Arc::new(Worker::new(self.dataset, projection, filter, enough));
+        let cursor = Cursor::new(&worker, rows, self.batch_size).await?;
+        Ok(ScanStream::new(worker, cursor, skip, self.limit, self.batch_size))
+    }
+
+    /// Runs the scan to its end, and gives all its batches.
+    pub async fn batches(self) -> Result<Vec<RecordBatch>> {
+        self.stream().await?.try_collect().await
+    }
+
+    /// The number of rows that the scan would give. Only what the filter needs is read.
+    pub async fn count(mut self) -> Result<u64> {
+        if self.filter.is_none() {
+            return Ok(self.window().end - self.window().start);
+        }
+        (self.wanted, self.batch_size) = (Wanted::default(), None);
+        let stream = self.nested_columns([""; 0]).stream().await?;
+        stream
+            .try_fold(0, |rows, batch| std::future::ready(Ok(rows + batch.num_rows() as u64)))
+            .await
+    }
+
+    fn plan(&self) -> Result<(Arc<Projection>, Option<Filter>)> {
+        if self.batch_size == Some(0) {
+            return Err(Error::invalid("the batch size must be at least 1"));
+        }
+        let projection = Projection::of(&self.dataset, &self.wanted)?;
+        let bind = |filter| Filter::new(&self.dataset, filter, &projection, self.use_stats);
+        let filter = self.filter.as_ref().map(bind).transpose()?;
+        Ok((projection, filter))
+    }
+
+    /// The rows that the offset and the limit leave if there is no filter.
+    fn window(&self) -> Range<u64> {
+        let start = self.scope.start.saturating_add(self.offset).min(self.scope.end);
+        start..start.saturating_add(self.limit).min(self.scope.end)
+    }
+}

@@ -1,0 +1,196 @@
+//! Reads one piece of a scan: statistics first, then the filter's columns, and the other columns
+//! only for the rows that match.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow_buffer::BooleanBuffer;
+use arrow_select::filter::FilterBuilder;
+use pennon_expr::Verdict;
+use pennon_io::IoCounters;
+
+use super::cursor::Part;
+use super::filter::Filter;
+use crate::read::{Columns, OpenFragment, Projection, Rows, batch_of};
+use crate::{Dataset, Error, Result};
+
+/// What all tasks of a scan share.
+pub(super) struct Worker {
+    pub(super) dataset: Dataset,
+    pub(super) projection: Arc<Projection>,
+    filter: Option<Filter>,
+    /// The scan ends once this many rows have matched.
+    enough: u64,
+    pub(super) io: IoCounters,
+    pub(super) rows_skipped: AtomicU64,
+}
+
+/// What came of a piece.
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub(super) batches: Vec<RecordBatch>,
+    /// Pieces that follow the batches and are still to be read, since a part was too large.
+    pub(super) rest: Vec<Vec<Part>>,
+}
+
+impl Worker {
+    pub(super) fn new(
+        dataset: Dataset,
+        projection: Arc<Projection>,
+        filter: Option<Filter>,
+        enough: u64,
+    ) -> Self {
+        let (io, rows_skipped) = Default::default();
+        Self { dataset, projection, filter, enough, io, rows_skipped }
+    }
+
+    /// Whether it is unknown how many rows have to be read.
+    pub(super) fn may_end_early(&self) -> bool {
+        self.filter.is_some() && self.enough < self.dataset.count_rows()
+    }
+
+    pub(super) fn row_bytes(&self, fragment: usize) -> u64 {
+        let fragment = &self.dataset.manifest().fragments()[fragment];
+        let early = self.filter.as_ref().map_or(0, |filter| filter.early.row_bytes(fragment));
+        self.projection.columns.row_bytes(fragment).max(early)
+    }
+
+    pub(super) async fn read_piece(self: Arc<Self>, piece: Vec<Part>) -> Result<Outcome> {
+        let (mut outcome, mut parts, mut matched) = (Outcome::default(), piece.into_iter(), 0);
+        while matched < self.enough
+            && let Some(part) = parts.next()
+        {
+            let Range { start, end } = part.rows;
+            match self.read_part(&part).await {
+                Err(Error::Overflow { .. }) if end - start > 1 => {
+                    let halves = [start..start.midpoint(end), start.midpoint(end)..end];
+                    outcome.rest = halves.map(|rows| vec![Part { rows, ..part.clone() }]).into();
+                    outcome.rest[1].extend(parts);
+                    break;
+                }
+                batch => {
+                    let batch = batch?;
+                    matched += batch.as_ref().map_or(0, RecordBatch::num_rows) as u64;
+                    outcome.batches.extend(batch);
+                }
+            }
+        }
+        Ok(outcome)
+    }
+
+    async fn read_part(&self, part: &Part) -> Result<Option<RecordBatch>> {
+        let Some(filter) = &self.filter else {
+            return self.read_all(part, self.live(part, vec![part.rows.clone()]).await?).await;
+        };
+        let verdicts = part.verdicts.get_or_try_init(|| async {
+            let verdicts = filter.verdicts(&self.dataset, part.fragment, &self.io).await?;
+            let skipped = verdicts.iter().filter(|(_, verdict)| *verdict == Verdict::NoRow);
+            self.rows_skipped.fetch_add(skipped.map(|(run, _)| run.end - run.start).sum(), Relaxed);
+            Result::<_>::Ok(verdicts)
+        });
+        let verdicts = verdicts.await?;
+        let first = verdicts.partition_point(|(run, _)| run.end <= part.rows.start);
+        let verdicts =
+            &verdicts[first..verdicts.partition_point(|(run, _)| run.start < part.rows.end)];
+        let runs = |wanted: &[Verdict]| -> Vec<_> {
+            let runs = verdicts.iter().filter(|(_, verdict)| wanted.contains(verdict));
+            runs.map(|(run, _)| run.start.max(part.rows.start)..run.end.min(part.rows.end))
+                .collect()
+        };
+
+        let unknown = runs(&[Verdict::Unknown]);
+        if unknown.is_empty() {
+            return self.read_all(part, self.live(part, runs(&[Verdict::AllRows])).await?).await;
+        }
+        if self.projection.columns.len() == 0 {
+            let certain = self.live(part, runs(&[Verdict::AllRows])).await?.count();
+            let (_, matches) =
+                self.evaluate(filter, part, &self.live(part, unknown).await?).await?;
+            return self.finish(Vec::new(), certain + matches.count_set_bits());
+        }
+        let rows = self.live(part, runs(&[Verdict::Unknown, Verdict::AllRows])).await?;
+        self.read_matches(filter, part, &rows).await
+    }
+
+    /// The rows in `runs` that are not deleted.
+    async fn live(&self, part: &Part, runs: Vec<Range<u64>>) -> Result<Rows> {
+        if runs.is_empty() {
+            return Ok(Rows::default());
+        }
+        Ok(match self.dataset.deletions(part.fragment).await? {
+            Some(deleted) => runs.into_iter().flat_map(|run| deleted.live_ranges(run)).collect(),
+            None => runs.into_iter().collect(),
+        })
+    }
+
+    async fn read_all(&self, part: &Part, mut rows: Rows) -> Result<Option<RecordBatch>> {
+        rows.truncate(self.enough);
+        self.finish(self.read(&self.projection.columns, part, &rows).await?, rows.count())
+    }
+
+    /// The filter's columns, and which rows match. Deleted rows never get here, since a value that
+    /// nobody can see must not make the filter fail.
+    async fn evaluate(
+        &self,
+        filter: &Filter,
+        part: &Part,
+        rows: &Rows,
+    ) -> Result<(Vec<ArrayRef>, BooleanBuffer)> {
+        if rows.is_empty() {
+            return Ok((Vec::new(), BooleanBuffer::new_unset(0)));
+        }
+        let arrays = self.read(&filter.early, part, rows).await?;
+        let batch = batch_of(&filter.early.schema, arrays, rows.count())
+            .map_err(|error| Error::corrupt(self.dataset.store(), error))?;
+        let matches = filter.predicate.evaluate(&batch)?;
+        Ok((batch.into_parts().1, matches))
+    }
+
+    async fn read_matches(
+        &self,
+        filter: &Filter,
+        part: &Part,
+        rows: &Rows,
+    ) -> Result<Option<RecordBatch>> {
+        let (early, mut matches) = self.evaluate(filter, part, rows).await?;
+        if self.enough < matches.len() as u64
+            && let Some(surplus) = matches.set_indices().nth(self.enough as usize)
+        {
+            matches = matches.slice(0, surplus);
+        }
+        let count = matches.count_set_bits();
+        if count == 0 {
+            return Ok(None);
+        }
+        let mut late = match filter.late.len() {
+            0 => Vec::new().into_iter(),
+            _ => self.read(&filter.late, part, &rows.select(&matches)).await?.into_iter(),
+        };
+        let (len, mut keep) =
+            (matches.len(), FilterBuilder::new(&BooleanArray::new(matches, None)));
+        if filter.reused.iter().flatten().count() > 1 {
+            keep = keep.optimize();
+        }
+        let keep = keep.build();
+        let column = |reused: &Option<usize>| match reused {
+            Some(at) => Some(keep.filter(&early[*at].slice(0, len)).map_err(Error::too_large)),
+            None => late.next().map(Ok),
+        };
+        self.finish(filter.reused.iter().filter_map(column).collect::<Result<_>>()?, count)
+    }
+
+    async fn read(&self, columns: &Columns, part: &Part, rows: &Rows) -> Result<Vec<ArrayRef>> {
+        if rows.is_empty() || columns.len() == 0 {
+            return Ok(Vec::new());
+        }
+        let fragment =
+            OpenFragment::open(&self.dataset, part.fragment, columns, Some(&self.io)).await?;
+        fragment.read_dense(&self.dataset, columns, rows, Some(&self.io)).await
+    }
+
+    fn finish(&self, arrays: Vec<ArrayRef>, rows: usize) -> Result<Option<RecordBatch>> {
+        (rows > 0).then(|| self.projection.apply(&self.dataset, arrays, rows)).transpose()
+    }
+}

@@ -1,0 +1,143 @@
+//! What tables share between reads: open files with their page plans, and deletion vectors.
+//!
+//! Decoded values are never kept. An entry's weight is never less than its size.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use deepsize::DeepSizeOf;
+use moka::policy::EvictionPolicy;
+use pennon_file::FileReader;
+use pennon_io::{File, IoCounters, IoStats, Store};
+use pennon_table::DeletionVector;
+
+use crate::Result;
+
+/// A cache with a byte budget, and I/O counters. Clones share both.
+///
+/// Each opened table has a session of its own unless it is given one.
+#[derive(Clone)]
+pub struct Session {
+    cache: Arc<moka::sync::Cache<Arc<Key>, Entry, foldhash::fast::RandomState>>,
+    counters: Arc<IoCounters>,
+}
+
+/// Names a cached file.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Key {
+    pub(crate) store: Store,
+    pub(crate) path: String,
+    /// For a deletion file, whose name need not be random, the name of its fragment's first data
+    /// file. That tells it from its namesake in an earlier table at the same place.
+    pub(crate) owner: String,
+}
+
+#[derive(Clone)]
+enum Entry {
+    File(Arc<OpenFile>),
+    Deletions(Arc<DeletionVector>),
+}
+
+/// A data file and all that is known about it.
+pub(crate) struct OpenFile {
+    pub(crate) file: File,
+    pub(crate) reader: FileReader,
+    key: Arc<Key>,
+    /// The size that it may grow to before it has to be weighed again.
+    allowance: AtomicUsize,
+}
+
+impl OpenFile {
+    pub(crate) async fn open(
+        key: Arc<Key>,
+        size: Option<u64>,
+        counters: Option<&IoCounters>,
+    ) -> Result<Arc<Self>> {
+        let file = key.store.open(&key.path, size).await?;
+        let reader = file.run(FileReader::open(file.size()), counters).await?;
+        Ok(Arc::new(Self { file, reader, key, allowance: AtomicUsize::new(0) }))
+    }
+
+    fn size(&self) -> usize {
+        size_of::<Self>() + 2 * self.file.path().len() + self.reader.deep_size_of()
+    }
+}
+
+impl Session {
+    /// The budget of [`Session::default`]: 1 GiB.
+    pub const DEFAULT_CACHE_BYTES: u64 = 1 << 30;
+
+    /// A session that keeps up to `cache_bytes` of file metadata and deletion vectors.
+    pub fn new(cache_bytes: u64) -> Self {
+        let weigh = |key: &Arc<Key>, entry: &Entry| {
+            let value = match entry {
+                Entry::File(file) => file.allowance.load(Relaxed),
+                Entry::Deletions(deletions) => DeletionVector::deep_size_of(deletions),
+            };
+            let key = size_of::<Key>() + key.path.len() + key.owner.len();
+            u32::try_from(key + value).unwrap_or(u32::MAX)
+        };
+        let cache = moka::sync::Cache::builder()
+            .max_capacity(cache_bytes)
+            .eviction_policy(EvictionPolicy::lru())
+            .weigher(weigh)
+            .build_with_hasher(Default::default());
+        Self { cache: Arc::new(cache), counters: Arc::default() }
+    }
+
+    /// The bytes that the cache holds now.
+    pub fn cached_bytes(&self) -> u64 {
+        self.cache.run_pending_tasks();
+        self.cache.weighted_size()
+    }
+
+    /// All I/O of the tables in this session so far.
+    pub fn io_stats(&self) -> IoStats {
+        self.counters.get()
+    }
+
+    /// `store`, counting its I/O here.
+    pub(crate) fn adopt(&self, store: Store) -> Store {
+        store.with_counters(self.counters.clone())
+    }
+
+    pub(crate) fn file(&self, key: &Arc<Key>) -> Option<Arc<OpenFile>> {
+        match self.cache.get(key)? {
+            Entry::File(file) => Some(file),
+            Entry::Deletions(_) => None,
+        }
+    }
+
+    /// Keeps a file that is new, or weighs one again that has outgrown its allowance.
+    pub(crate) fn keep_file(&self, file: &Arc<OpenFile>) {
+        let size = file.size();
+        if size > file.allowance.load(Relaxed) {
+            file.allowance.fetch_max(size + size / 4, Relaxed);
+            self.cache.insert(file.key.clone(), Entry::File(file.clone()));
+        }
+    }
+
+    pub(crate) fn deletions(&self, key: &Arc<Key>) -> Option<Arc<DeletionVector>> {
+        match self.cache.get(key)? {
+            Entry::Deletions(deletions) => Some(deletions),
+            Entry::File(_) => None,
+        }
+    }
+
+    pub(crate) fn keep_deletions(&self, key: Arc<Key>, deletions: Arc<DeletionVector>) {
+        self.cache.insert(key, Entry::Deletions(deletions));
+    }
+}
+
+impl Default for Session {
+    fn default() -> Self {
+        Self::new(Self::DEFAULT_CACHE_BYTES)
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("io", &self.io_stats()).finish_non_exhaustive()
+    }
+}

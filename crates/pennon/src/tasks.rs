@@ -1,0 +1,81 @@
+//! Spreads work over the workers of the current tokio runtime, if there is one.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Poll, ready};
+
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
+
+use crate::{Error, Result};
+
+/// How many tasks can run at once. Zero outside a runtime.
+pub(crate) fn workers() -> usize {
+    Handle::try_current().map_or(0, |runtime| runtime.metrics().num_workers())
+}
+
+/// A task that stops when this is dropped, and whose panic is passed on.
+pub(crate) struct Spawned<T>(JoinHandle<Result<T>>);
+
+impl<T: Send + 'static> Spawned<T> {
+    pub(crate) fn new(work: impl Future<Output = Result<T>> + Send + 'static) -> Self {
+        Self(tokio::spawn(work))
+    }
+}
+
+impl<T> Future for Spawned<T> {
+    type Output = Result<T>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
+        let joined = ready!(Pin::new(&mut self.0).poll(context));
+        Poll::Ready(joined.unwrap_or_else(|error| match error.try_into_panic() {
+            Ok(panic) => std::panic::resume_unwind(panic),
+            Err(_) => Err(Error::invalid("the tokio runtime shut down during the read")),
+        }))
+    }
+}
+
+impl<T> Drop for Spawned<T> {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+/// Runs `unit` for `0..units`, and gives the results in order. The caller works too, and each
+/// thread takes the next unit when it is free, so the longest units should come first.
+pub(crate) async fn fan_out<T, F>(
+    units: usize,
+    unit: impl Fn(usize) -> F + Send + Sync + 'static,
+) -> Result<Vec<T>>
+where
+    T: Send + 'static,
+    F: Future<Output = Result<T>> + Send,
+{
+    let shared = Arc::new((unit, AtomicUsize::new(0)));
+    let work = || {
+        let shared = shared.clone();
+        async move {
+            let ((unit, next), mut done) = (&*shared, Vec::new());
+            loop {
+                let index = next.fetch_add(1, Relaxed);
+                if index >= units {
+                    return Ok(done);
+                }
+                done.push((index, unit(index).await.inspect_err(|_| next.store(units, Relaxed))?));
+            }
+        }
+    };
+    // A worker keeps the task that it spawned last for itself, so that one would be no help.
+    let spare = usize::from(tokio::task::try_id().is_some());
+    let helpers = workers().min(units).saturating_sub(1);
+    let helpers: Vec<_> = (0..helpers + spare.min(helpers)).map(|_| Spawned::new(work())).collect();
+    let mut done = work().await?;
+    for helper in helpers {
+        if done.len() < units {
+            done.extend(helper.await?);
+        }
+    }
+    done.sort_unstable_by_key(|(index, _)| *index);
+    Ok(done.into_iter().map(|(_, result)| result).collect())
+}

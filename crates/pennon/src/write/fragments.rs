@@ -1,0 +1,224 @@
+//! Writes rows into new data files.
+//!
+//! Three things overlap: fetching the next input, encoding the present one, and finishing and
+//! syncing the file before.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use arrow_array::RecordBatch;
+use futures::future::{BoxFuture, Either, select};
+use pennon_file::{FileWriter, WriteOptions};
+use pennon_io::unblock;
+use pennon_table::layout::{DATA_DIR, new_data_file_name};
+use pennon_table::{DataFile, FileColumns, Fragment};
+
+use super::{Litter, Shape, Source};
+use crate::file::{Encoder, write_error};
+use crate::{Error, Result};
+
+/// When a file is full.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Limits {
+    pub(super) rows: u64,
+    pub(super) bytes: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { rows: 1 << 20, bytes: 90 << 30 }
+    }
+}
+
+impl Limits {
+    pub(super) fn check(self) -> Result<()> {
+        match self {
+            Self { rows: 0, .. } => Err(Error::invalid("max_rows_per_file must be at least 1")),
+            Self { bytes: 0, .. } => Err(Error::invalid("max_bytes_per_file must be at least 1")),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Writes all of `source`. The files and their names are durable when this returns.
+pub(super) async fn write(
+    litter: &Arc<Litter>,
+    mut source: Source,
+    shape: &Arc<Shape>,
+    options: &WriteOptions,
+    limits: Limits,
+) -> Result<Vec<Fragment>> {
+    let mut options = options.clone();
+    // Rows that wait for their page do not count as written, so few may wait if files are small.
+    if limits.bytes < Limits::default().bytes {
+        let waiting = options.data_cache_bytes.unwrap_or(64 << 20);
+        options.data_cache_bytes = Some(waiting.min(limits.bytes / 4));
+    }
+    let stop = Stop::default();
+    let mut files = Files {
+        filler: Some(Box::new(Filler {
+            litter: litter.clone(),
+            shape: shape.clone(),
+            options: options.clone(),
+            limits: Limits { rows: limits.rows.min(u32::MAX.into()), ..limits },
+            stop: stop.0.clone(),
+            input: VecDeque::new(),
+            rest: None,
+            open: None,
+        })),
+        finishing: None,
+        fragments: Vec::new(),
+    };
+    let copied = files.copy(&mut source, &stop).await;
+    // Also after a failure, so that no file appears once the litter has been swept.
+    let finished = files.wait().await;
+    copied.and(finished)?;
+
+    if files.fragments.is_empty() {
+        // No file has checked that this version can hold the schema.
+        let empty = FileWriter::new(std::io::sink(), &shape.schema, &options);
+        empty.map_err(|error| write_error(DATA_DIR, error))?;
+    } else {
+        litter.store.sync_folder(DATA_DIR).await?;
+    }
+    Ok(files.fragments)
+}
+
+/// Tells the encoding thread to stop at the next batch. Dropping it does so too.
+#[derive(Default)]
+struct Stop(Arc<AtomicBool>);
+
+impl Drop for Stop {
+    fn drop(&mut self) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+struct Files {
+    /// Away while it works on another thread.
+    filler: Option<Box<Filler>>,
+    finishing: Option<BoxFuture<'static, Result<Fragment>>>,
+    fragments: Vec<Fragment>,
+}
+
+impl Files {
+    async fn copy(&mut self, source: &mut Source, stop: &Stop) -> Result<()> {
+        let mut next = source.next_group().await?;
+        while let Some(group) = next {
+            let (encode, fetch) = (Box::pin(self.encode(group)), Box::pin(source.next_group()));
+            next = match select(encode, fetch).await {
+                Either::Left((encoded, fetch)) => {
+                    encoded?;
+                    fetch.await?
+                }
+                Either::Right((fetched, encode)) => {
+                    stop.0.store(fetched.is_err(), Relaxed);
+                    let encoded = encode.await;
+                    fetched.and_then(|next| encoded.map(|()| next))?
+                }
+            };
+        }
+        match self.filler.take().and_then(|filler| filler.open) {
+            Some(last) => self.finish(last).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn encode(&mut self, group: Vec<RecordBatch>) -> Result<()> {
+        let mut group = Some(group);
+        while let Some(mut filler) = self.filler.take() {
+            filler.input.extend(group.take().into_iter().flatten());
+            let (full, filler) = unblock(move || Result::<_>::Ok((filler.fill()?, filler))).await?;
+            self.filler = Some(filler);
+            let Some(full) = full else { break };
+            self.finish(full).await?;
+        }
+        Ok(())
+    }
+
+    /// Starts to finish `file`, and waits for the file before it.
+    async fn finish(&mut self, file: NewFile) -> Result<()> {
+        let this = Box::pin(unblock(move || file.finish()));
+        if let Some(earlier) = self.finishing.replace(this) {
+            self.fragments.push(earlier.await?);
+        }
+        Ok(())
+    }
+
+    async fn wait(&mut self) -> Result<()> {
+        if let Some(last) = self.finishing.take() {
+            self.fragments.push(last.await?);
+        }
+        Ok(())
+    }
+}
+
+/// Fills one file after another. Its work blocks.
+struct Filler {
+    litter: Arc<Litter>,
+    shape: Arc<Shape>,
+    options: WriteOptions,
+    limits: Limits,
+    stop: Arc<AtomicBool>,
+    input: VecDeque<RecordBatch>,
+    /// What is left of the batch being written, converted, and the most rows to write at once.
+    rest: Option<(RecordBatch, usize)>,
+    open: Option<NewFile>,
+}
+
+impl Filler {
+    /// Writes until the input runs out, or until a file is full, which it then gives.
+    fn fill(&mut self) -> Result<Option<NewFile>> {
+        while !self.stop.load(Relaxed) {
+            let Some((batch, step)) = self.next_batch()? else { break };
+            let mut file = self.open.take().map_or_else(|| self.start_file(), Ok)?;
+            let room = (self.limits.rows - file.encoder.rows()) as usize;
+            let (rows, all) = (batch.num_rows().min(step).min(room), batch.num_rows());
+            file.encoder.write(&if rows == all { batch.clone() } else { batch.slice(0, rows) })?;
+            self.rest = (rows < all).then(|| (batch.slice(rows, all - rows), step));
+            if rows == room || file.encoder.bytes_written() >= self.limits.bytes {
+                return Ok(Some(file));
+            }
+            self.open = Some(file);
+        }
+        Ok(None)
+    }
+
+    fn next_batch(&mut self) -> Result<Option<(RecordBatch, usize)>> {
+        while self.rest.is_none()
+            && let Some(batch) = self.input.pop_front()
+        {
+            let batch = self.shape.convert(&batch)?;
+            // A file overshoots its size by about one step.
+            let steps = (8 * batch.get_array_memory_size() as u64).div_ceil(self.limits.bytes);
+            let step = (batch.num_rows() as u64).div_ceil(steps.max(1)) as usize;
+            self.rest = (step > 0).then_some((batch, step));
+        }
+        Ok(self.rest.take())
+    }
+
+    fn start_file(&self) -> Result<NewFile> {
+        let name = new_data_file_name();
+        let sink = self.litter.store.create(&format!("{DATA_DIR}/{name}"))?;
+        let encoder = Encoder::new(sink, &self.shape.schema, &self.options)?;
+        Ok(NewFile { encoder, name, version: self.options.version, litter: self.litter.clone() })
+    }
+}
+
+struct NewFile {
+    encoder: Encoder,
+    name: String,
+    version: pennon_format::FileVersion,
+    litter: Arc<Litter>,
+}
+
+impl NewFile {
+    fn finish(self) -> Result<Fragment> {
+        // Noted first, since a store that reports a failure may have made the file all the same.
+        self.litter.add([format!("{DATA_DIR}/{}", self.name)]);
+        let summary = self.encoder.finish()?;
+        let columns = Arc::new(FileColumns::in_order(self.version, &summary.fields));
+        Ok(Fragment::new(vec![DataFile::new(self.name, columns, summary.size)], summary.rows)?)
+    }
+}

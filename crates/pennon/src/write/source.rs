@@ -1,0 +1,98 @@
+//! The rows to write, in whatever form the caller has them.
+
+use std::fmt;
+
+use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_schema::{Schema, SchemaRef};
+use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
+use pennon_io::unblock;
+
+use crate::{Error, Result, ScanStream};
+
+/// Small batches are handed from thread to thread in groups of up to this size.
+const GROUP_BYTES: usize = 8 << 20;
+const GROUP_BATCHES: usize = 1024;
+/// A stream's batches cannot be weighed before they are taken, so fewer make a group.
+const STREAM_GROUP_BATCHES: usize = 4;
+
+/// Rows to write. A [`RecordBatch`] and a [`ScanStream`] convert with `into()`.
+///
+/// Readers and streams are read as the write goes on, in bounded memory.
+pub struct Source {
+    schema: SchemaRef,
+    groups: BoxStream<'static, Result<Vec<RecordBatch>>>,
+}
+
+impl Source {
+    /// Batches that are in memory.
+    pub fn batches(schema: SchemaRef, batches: impl IntoIterator<Item = RecordBatch>) -> Self {
+        Self { schema, groups: stream::iter([Ok(batches.into_iter().collect())]).boxed() }
+    }
+
+    /// A reader, which may block. It runs on a thread of its own, alongside the encoder.
+    pub fn reader(reader: impl RecordBatchReader + Send + 'static) -> Self {
+        let schema = reader.schema();
+        let next = |reader: Option<_>| async move {
+            match reader {
+                Some(reader) => unblock(move || read_group(reader)).await.map(Some),
+                None => Ok(None),
+            }
+        };
+        Self { schema, groups: stream::try_unfold(Some(reader), next).boxed() }
+    }
+
+    /// A stream of batches that all have `schema`.
+    pub fn stream<E: Into<Box<dyn std::error::Error + Send + Sync>>>(
+        schema: SchemaRef,
+        batches: impl Stream<Item = Result<RecordBatch, E>> + Send + 'static,
+    ) -> Self {
+        Self::grouping(schema, batches.map_err(|error| Error::Input { source: error.into() }))
+    }
+
+    fn grouping(
+        schema: SchemaRef,
+        batches: impl Stream<Item = Result<RecordBatch>> + Send + 'static,
+    ) -> Self {
+        let groups = batches.ready_chunks(STREAM_GROUP_BATCHES).map(Result::from_iter);
+        Self { schema, groups: groups.boxed() }
+    }
+
+    pub(super) fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// The next batches. After `None` or an error, it must not be called again.
+    pub(super) async fn next_group(&mut self) -> Result<Option<Vec<RecordBatch>>> {
+        self.groups.try_next().await
+    }
+}
+
+/// The next batches, and the reader unless it has ended.
+fn read_group<R: RecordBatchReader>(mut reader: R) -> Result<(Vec<RecordBatch>, Option<R>)> {
+    let (mut group, mut bytes) = (Vec::new(), 0);
+    while bytes < GROUP_BYTES && group.len() < GROUP_BATCHES {
+        let Some(batch) = reader.next() else { return Ok((group, None)) };
+        let batch = batch.map_err(|error| Error::Input { source: error.into() })?;
+        bytes += batch.get_array_memory_size();
+        group.push(batch);
+    }
+    Ok((group, Some(reader)))
+}
+
+impl From<RecordBatch> for Source {
+    fn from(batch: RecordBatch) -> Self {
+        Self::batches(batch.schema(), [batch])
+    }
+}
+
+impl From<ScanStream> for Source {
+    fn from(scan: ScanStream) -> Self {
+        Self::grouping(scan.schema(), scan)
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Source").field("schema", &self.schema).finish_non_exhaustive()
+    }
+}
