@@ -1,0 +1,235 @@
+//! The command line. The comments here are its help.
+
+use std::path::PathBuf;
+
+use arrow_schema::{DataType, TimeUnit};
+use clap::{Args, Parser, ValueEnum};
+use pennon::FileVersion;
+
+use crate::format::FileFormat;
+
+/// Imports, exports and queries Lance tables.
+#[derive(Debug, Parser)]
+#[command(name = "pennon", bin_name = "pennon", version)]
+#[command(after_help = "Example:
+  pennon import flights.lance flights.csv
+  pennon scan flights.lance --where \"dest = 'SFO'\" --limit 5")]
+pub(crate) enum Command {
+    /// Write Parquet, Arrow, CSV, TSV or JSON Lines files into a table, as one commit
+    #[command(after_help = "Example:
+  pennon import flights.lance flights.csv
+  pennon import flights.lance may.parquet june.parquet --mode append")]
+    Import(Import),
+    /// Write a table's rows to a Parquet, Arrow, CSV, TSV or JSON Lines file
+    #[command(after_help = "Example:
+  pennon export flights.lance late.parquet --where \"dep_delay > 60\"")]
+    Export(Export),
+    /// Print rows
+    #[command(after_help = "Example:
+  pennon scan flights.lance --where \"dest = 'SFO'\" --columns carrier,dep_delay --limit 5")]
+    Scan(Scan),
+    /// Print the rows at these positions, counted from 0
+    #[command(after_help = "Example:
+  pennon take flights.lance 7 90210 --columns carrier,dest")]
+    Take(Take),
+    /// Print the number of rows
+    #[command(after_help = "Example:
+  pennon count flights.lance --where \"dep_delay IS NULL\"")]
+    Count(Count),
+    /// Describe a table: its rows, columns, sizes and indexes
+    #[command(after_help = "Example:
+  pennon info flights.lance --json")]
+    Info(Info),
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Import {
+    /// The table's path or URL
+    pub table: String,
+    /// The files to read; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// What to do with the table
+    #[arg(long, value_enum, default_value_t = Mode::Create)]
+    pub mode: Mode,
+    /// Give a new table row ids that never change
+    #[arg(long)]
+    pub stable_row_ids: bool,
+    /// The Lance file version: 2.0, 2.1 or 2.2 [default: the table's, or 2.2]
+    #[arg(long, value_name = "VERSION")]
+    pub file_version: Option<FileVersion>,
+    /// The files' format [default: by extension and content]
+    #[arg(long, value_enum)]
+    pub format: Option<FileFormat>,
+    #[command(flatten)]
+    pub text: TextOptions,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub(crate) enum Mode {
+    Create,
+    Append,
+    Overwrite,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Reading the files")]
+pub(crate) struct TextOptions {
+    /// A column's type, such as string, int32, float64, date, timestamp or "Decimal128(9, 2)"
+    #[arg(long = "type", value_name = "COLUMN=TYPE", value_parser = column_type)]
+    pub types: Vec<(String, DataType)>,
+    /// The character between cells, or "tab" [default: comma, semicolon, tab or |, as found]
+    #[arg(long, value_name = "CHARACTER", value_parser = delimiter)]
+    pub delimiter: Option<u8>,
+    /// Leave out this many lines above the column names
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub skip_lines: u64,
+    /// The first row has the column names, however it looks
+    #[arg(long, conflicts_with = "no_header")]
+    pub header: bool,
+    /// The first row has values; the columns become column_1, column_2, ...
+    #[arg(long)]
+    pub no_header: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Export {
+    #[command(flatten)]
+    pub table: Table,
+    /// The file to write
+    pub file: PathBuf,
+    #[command(flatten)]
+    pub rows: Rows,
+    /// The file's format [default: by extension]
+    #[arg(long, value_enum)]
+    pub format: Option<FileFormat>,
+    /// Replace the file if it exists
+    #[arg(long)]
+    pub force: bool,
+    /// In CSV and TSV, do not put ' before text that a spreadsheet would run as a formula
+    #[arg(long)]
+    pub raw: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Scan {
+    #[command(flatten)]
+    pub table: Table,
+    #[command(flatten)]
+    pub rows: Rows,
+    #[command(flatten)]
+    pub print: Print,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Take {
+    #[command(flatten)]
+    pub table: Table,
+    /// Positions, in any order
+    #[arg(required = true, value_name = "ROW", value_delimiter = ',')]
+    pub rows: Vec<u64>,
+    #[command(flatten)]
+    pub columns: Columns,
+    #[command(flatten)]
+    pub print: Print,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Count {
+    #[command(flatten)]
+    pub table: Table,
+    #[command(flatten)]
+    pub filter: Filter,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Info {
+    #[command(flatten)]
+    pub table: Table,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Table {
+    /// The table's path or URL
+    #[arg(value_name = "TABLE")]
+    pub location: String,
+    /// Read this version [default: the latest]
+    #[arg(long, value_name = "N")]
+    pub version: Option<u64>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Filter {
+    /// Only the rows for which this SQL condition is true
+    #[arg(long = "where", value_name = "CONDITION", allow_hyphen_values = true)]
+    pub condition: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Columns {
+    /// Only these columns, with commas between them; point.x is a member of a struct
+    #[arg(long = "columns", value_name = "NAMES")]
+    pub lists: Vec<String>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Rows {
+    #[command(flatten)]
+    pub filter: Filter,
+    #[command(flatten)]
+    pub columns: Columns,
+    /// At most this many rows
+    #[arg(long, value_name = "N")]
+    pub limit: Option<u64>,
+    /// Leave out this many rows first
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub offset: u64,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Print {
+    /// How to print [default: table on a terminal, csv elsewhere]
+    #[arg(long, value_enum)]
+    pub format: Option<PrintFormat>,
+    /// In CSV, do not put ' before text that a spreadsheet would run as a formula
+    #[arg(long)]
+    pub raw: bool,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum PrintFormat {
+    Table,
+    Csv,
+    Jsonl,
+}
+
+fn delimiter(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"tab" | b"\\t" => Ok(b'\t'),
+        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
+        _ => Err("give one ASCII character other than a quote, or \"tab\""),
+    }
+}
+
+fn column_type(text: &str) -> Result<(String, DataType), String> {
+    let (column, name) = text.rsplit_once('=').ok_or("give a column, =, and a type")?;
+    let lower = name.to_ascii_lowercase();
+    let arrow_name = match lower.as_str() {
+        "string" | "text" => "Utf8".into(),
+        "bool" | "boolean" => "Boolean".into(),
+        "date" => "Date32".into(),
+        "timestamp" => {
+            return Ok((column.into(), DataType::Timestamp(TimeUnit::Microsecond, None)));
+        }
+        _ if lower.starts_with("uint") => lower.replace("uint", "UInt"),
+        _ if lower.starts_with("int") => lower.replace("int", "Int"),
+        _ if lower.starts_with("float") => lower.replace("float", "Float"),
+        _ => name.to_owned(),
+    };
+    let unknown =
+        |_| "use string, bool, int64, float64, date, timestamp or a type as info prints it";
+    Ok((column.into(), arrow_name.parse().map_err(unknown)?))
+}

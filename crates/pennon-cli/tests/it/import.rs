@@ -1,0 +1,97 @@
+use std::io::Write;
+use std::process::Stdio;
+use std::sync::Arc;
+
+use arrow_array::types::Float32Type;
+use arrow_array::{ArrayRef, FixedSizeListArray, Float64Array, Int32Array};
+
+use crate::*;
+
+fn batch(name: &str, array: ArrayRef) -> RecordBatch {
+    RecordBatch::try_from_iter([(name, array)]).unwrap()
+}
+
+#[test]
+fn modes() {
+    let folder = Folder::with_table(PEOPLE);
+    folder.fails("import t first.csv", "--mode append");
+    folder.fails("import t first.csv --mode append --stable-row-ids", "only a new table");
+    folder.write("more.csv", "name,id\n007,4\n").ok("import t more.csv --mode append");
+    assert_eq!(folder.ok("scan t"), format!("{PEOPLE}4,007,\n"));
+    folder.ok("import t more.csv --mode overwrite");
+    assert_eq!(folder.ok("scan t"), "name,id\n007,4\n");
+    assert_eq!(folder.ok("scan t --version 1"), PEOPLE);
+}
+
+#[test]
+fn a_new_table_takes_options() {
+    let folder = Folder::new();
+    folder
+        .write("a.csv", PEOPLE)
+        .ok("import t a.csv --mode append --stable-row-ids --file-version 2.1");
+    let info = folder.info();
+    assert_eq!((&info["stable_row_ids"], &info["file_version"]), (&true.into(), &"2.1".into()));
+}
+
+#[test]
+fn several_files_are_matched_by_name_in_one_commit() {
+    let folder = Folder::new();
+    folder.write_arrow("a.arrow", &batch("id", Arc::new(Int32Array::from(vec![1]))));
+    folder.write("b.csv", "x,id\n1,2\n").write("c.jsonl", "{\"x\":2.5}\n");
+    folder.ok("import t a.arrow b.csv c.jsonl");
+    assert_eq!(folder.ok("scan t"), "id,x\n1,\n2,1.0\n,2.5\n");
+    assert_eq!(folder.types(), ["Int32", "Float64"]);
+    assert_eq!(folder.info()["version"], 1);
+}
+
+#[test]
+fn an_append_converts_without_loss_or_commits_nothing() {
+    let folder = Folder::with_table(PEOPLE);
+    folder.write("late.csv", format!("id\n{}4.5\n", "4\n".repeat(20_000)));
+    let message = r#"error: late.csv: column "id": line 20002 has "4.5""#;
+    folder.fails("import t first.csv late.csv --mode append", message);
+    folder.write_arrow("a.arrow", &batch("id", Arc::new(Float64Array::from(vec![4.5]))));
+    folder.fails("import t a.arrow --mode append", "a value would change");
+    folder.write("extra.csv", "id,age\n4,40\n").fails("import t extra.csv --mode append", "age");
+    assert_eq!(folder.info()["version"], 1);
+    assert_eq!(fs::read_dir(folder.path("t/data")).unwrap().count(), 1);
+
+    folder.write_arrow("a.arrow", &batch("id", Arc::new(Int32Array::from(vec![4]))));
+    folder.ok("import t a.arrow --mode append");
+    assert_eq!(folder.ok("take t 3"), "id,name,score\n4,,\n");
+}
+
+#[test]
+fn json_lists_fill_a_vector_column() {
+    let folder = Folder::new();
+    let vectors = [Some([Some(1.0), Some(2.0)])];
+    let vectors = FixedSizeListArray::from_iter_primitive::<Float32Type, _, _>(vectors, 2);
+    folder.write_arrow("a.arrow", &batch("v", Arc::new(vectors))).ok("import t a.arrow");
+    folder.write("b.jsonl", "{\"v\":[3,0.1]}\n").ok("import t b.jsonl --mode append");
+    assert_eq!(folder.ok("scan t --format jsonl"), "{\"v\":[1.0,2.0]}\n{\"v\":[3.0,0.1]}\n");
+    folder
+        .write("c.jsonl", "{\"v\":[3]}\n")
+        .fails("import t c.jsonl --mode append", "line 1 has \"[3]\"");
+}
+
+#[test]
+fn standard_input_is_a_file() {
+    let folder = Folder::new();
+    let mut child = folder.command("import t -").stdin(Stdio::piped()).spawn().unwrap();
+    child.stdin.take().unwrap().write_all(PEOPLE.as_bytes()).unwrap();
+    assert!(child.wait().unwrap().success());
+    assert_eq!(folder.ok("scan t"), PEOPLE);
+}
+
+#[test]
+fn a_file_that_is_cut_short_commits_nothing() {
+    let folder = Folder::with_table(PEOPLE);
+    for name in ["a.parquet", "a.arrow", "a.arrows"] {
+        folder.ok(&format!("export t {name}"));
+        let content = fs::read(folder.path(name)).unwrap();
+        folder.write(name, &content[..content.len() - 40]);
+        folder.fails(&format!("import t {name} --mode overwrite"), name);
+    }
+    folder.fails("import t absent.csv --mode overwrite", "absent.csv");
+    assert_eq!(folder.info()["version"], 1);
+}
