@@ -1,0 +1,31 @@
+"""Checks of arguments, above all of those that pylance has and pennon does not act on."""
+
+import operator
+from collections.abc import Collection, Mapping
+from typing import Any
+
+
+def check_others(
+    given: Mapping[str, Any], *, hints: Collection[str], unsupported: Mapping[str, Any]
+) -> None:
+    """Lets `hints` pass, and `unsupported` arguments only as None or with their default."""
+    for name, value in given.items():
+        if name in unsupported:
+            default = unsupported[name]
+            if value is not None and not (type(value) is type(default) and value == default):
+                raise NotImplementedError(f"pennon does not support the argument {name}")
+        elif name not in hints:
+            raise TypeError(f"unexpected keyword argument {name!r}")
+
+
+def at_least(lowest: int, name: str, value: int) -> int:
+    """`value` as a plain integer."""
+    value = operator.index(value)
+    if value < lowest:
+        raise ValueError(f"{name} must be at least {lowest}, not {value}")
+    return value
+
+
+def optional(lowest: int, name: str, value: int | None) -> int | None:
+    """Like `at_least`, for an argument that may be None."""
+    return None if value is None else at_least(lowest, name, value)

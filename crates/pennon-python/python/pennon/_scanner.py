@@ -1,0 +1,220 @@
+"""A read of rows in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from . import _native
+from ._arguments import at_least, check_others, optional
+from ._errors import OutOfRangeError
+
+if TYPE_CHECKING:
+    from ._dataset import LanceDataset
+
+Columns: TypeAlias = Sequence[str] | dict[str, str] | None
+Filter: TypeAlias = str | pc.Expression | None
+
+DEFAULT_BATCH_ROWS = 8192
+HINTS = {
+    "batch_readahead",
+    "disable_scoring_autoprojection",
+    "fragment_readahead",
+    "ignored_scalar_indices",
+    "io_buffer_size",
+    "late_materialization",
+    "prefilter",
+    "scan_in_order",
+    "use_scalar_index",
+    # pyarrow's own, which engines pass to any dataset.
+    "cache_metadata",
+    "fragment_scan_options",
+    "memory_pool",
+    "use_threads",
+}
+UNSUPPORTED = {
+    "blob_handling": None,
+    "fast_search": False,
+    "full_text_query": None,
+    "include_deleted_rows": False,
+    "index_segments": None,
+    "nearest": None,
+    "order_by": None,
+    "row_addr_allowlist": None,
+    "row_addr_blocklist": None,
+}
+
+
+@dataclass(frozen=True)
+class ScanStatistics:
+    """What a scan cost. `all_counts["rows_skipped"]` is the rows that statistics ruled out."""
+
+    iops: int
+    requests: int
+    bytes_read: int
+    all_counts: dict[str, int]
+    indices_loaded: int = 0
+    parts_loaded: int = 0
+    index_comparisons: int = 0
+
+
+def native_filter(filter: Filter) -> str | bytes | None:
+    """SQL as it is, and a pyarrow expression in its own serialized form."""
+    if filter is None or isinstance(filter, str):
+        return filter
+    if isinstance(filter, pc.Expression):
+        return bytes(filter.__reduce__()[1][0])
+    raise TypeError(f"filter must be SQL or a pyarrow expression, not {type(filter).__name__}")
+
+
+class LanceScanner:
+    """Describes a scan, and runs it anew for each result. Made by `LanceDataset.scanner`."""
+
+    def __init__(
+        self,
+        dataset: LanceDataset,
+        parts: Sequence[_native.Rows],
+        *,
+        columns: Columns = None,
+        filter: Filter = None,
+        limit: int | None = None,
+        offset: int | None = None,
+        batch_size: int | None = None,
+        batch_size_bytes: int | None = None,
+        strict_batch_size: bool | None = None,
+        with_row_id: bool | None = None,
+        with_row_address: bool | None = None,
+        use_stats: bool | None = None,
+        scan_stats_callback: Callable[[ScanStatistics], object] | None = None,
+        **others: object,
+    ) -> None:
+        check_others(others, hints=HINTS, unsupported=UNSUPPORTED)
+        if strict_batch_size and batch_size_bytes is not None:
+            raise ValueError("strict_batch_size cannot be combined with batch_size_bytes")
+        self._table = dataset._table
+        self._offset = at_least(0, "offset", offset or 0)
+        self._limit = optional(0, "limit", limit)
+        self._batch_size = optional(1, "batch_size", batch_size)
+        self._batch_bytes = optional(1, "batch_size_bytes", batch_size_bytes)
+        self._strict = bool(strict_batch_size)
+        self._callback = scan_stats_callback
+        if not parts:
+            parts, self._limit = [dataset._rows], 0
+        self._parts = parts
+        self._options: Mapping[str, Any] = {
+            "columns": columns
+            if columns is None or isinstance(columns, dict | str)
+            else [*columns],
+            "filter": native_filter(filter),
+            "batch_size": self._batch_size,
+            "with_row_id": bool(with_row_id),
+            "with_row_address": bool(with_row_address),
+            "use_stats": use_stats is None or bool(use_stats),
+        }
+        self._first = parts[0].scan(offset=self._offset, limit=self._limit, **self._options)
+
+    @property
+    def projected_schema(self) -> pa.Schema:
+        """The schema of the result."""
+        return self._first.schema()
+
+    @property
+    def dataset_schema(self) -> pa.Schema:
+        """The schema of the table."""
+        return self._table.schema()
+
+    def to_table(self) -> pa.Table:
+        """All the rows."""
+        if len(self._parts) > 1 or self._strict or self._batch_bytes:
+            return pa.Table.from_batches(self.to_batches(), self.projected_schema)
+        table, cost = self._first.to_table()
+        self._report([cost])
+        return table
+
+    def to_pandas(self, **kwargs: Any) -> Any:
+        """All the rows as a data frame. The arguments are those of `pyarrow.Table.to_pandas`."""
+        return self.to_table().to_pandas(**kwargs)
+
+    def to_batches(self) -> Iterator[pa.RecordBatch]:
+        """The rows, read as they are asked for."""
+        rows = self._batch_size or DEFAULT_BATCH_ROWS
+        batches = self._read(self._limit)
+        return _exact(batches, rows) if self._strict else _split(batches, rows, self._batch_bytes)
+
+    def to_reader(self) -> pa.RecordBatchReader:
+        """Like `to_batches`, as a reader."""
+        return pa.RecordBatchReader.from_batches(self.projected_schema, self.to_batches())
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.to_reader().__arrow_c_stream__(requested_schema)
+
+    def count_rows(self) -> int:
+        """The number of rows in the result."""
+        if len(self._parts) == 1:
+            return self._first.count()
+        rows = sum(part.scan(**self._options).count() for part in self._parts)
+        rows = max(0, rows - self._offset)
+        return rows if self._limit is None else min(rows, self._limit)
+
+    def head(self, num_rows: int) -> pa.Table:
+        """The first rows of the result."""
+        rows = at_least(0, "num_rows", num_rows)
+        limit = rows if self._limit is None else min(rows, self._limit)
+        return pa.Table.from_batches(self._read(limit), self.projected_schema)
+
+    def take(self, indices: Any) -> pa.Table:
+        """Rows by their positions in the result. This scans up to the highest."""
+        indices = pa.array([indices] if isinstance(indices, int) else indices).cast(pa.uint64())
+        needed = pc.max(indices).as_py() + 1 if len(indices) else 0
+        rows = self.head(needed)
+        if len(rows) < needed:
+            raise OutOfRangeError(f"row {needed - 1} is out of range: there are {len(rows)} rows")
+        return rows.take(indices)
+
+    def _read(self, limit: int | None) -> Iterator[pa.RecordBatch]:
+        costs, offset = [], self._offset
+        for part in self._parts:
+            batches, rows = part.scan(offset=offset, limit=limit, **self._options).batches(), 0
+            for batch in batches:
+                rows += len(batch)
+                yield batch
+            costs.append(batches.cost())
+            limit = None if limit is None else limit - rows
+            if limit == 0 or len(costs) == len(self._parts):
+                break
+            offset = 0 if rows else offset - part.scan(limit=offset, **self._options).count()
+        self._report(costs)
+
+    def _report(self, costs: Iterable[tuple[int, int, int]]) -> None:
+        if self._callback is not None:
+            reads, size, skipped = map(sum, zip(*costs, strict=True))
+            self._callback(ScanStatistics(reads, reads, size, {"rows_skipped": skipped}))
+
+
+def _split(
+    batches: Iterable[pa.RecordBatch], rows: int, size: int | None
+) -> Iterator[pa.RecordBatch]:
+    """Batches of at most so many rows, and of about that size at most."""
+    for batch in batches:
+        step = rows if size is None else min(rows, len(batch) * size // max(1, batch.nbytes)) or 1
+        for start in range(0, len(batch), step):
+            yield batch.slice(start, step)
+
+
+def _exact(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.RecordBatch]:
+    """Batches of just so many rows, but for the last."""
+    waiting: list[pa.RecordBatch] = []
+    missing = rows
+    for batch in batches:
+        while len(batch) >= missing:
+            yield pa.concat_batches([*waiting, batch.slice(0, missing)])
+            batch, waiting, missing = batch.slice(missing), [], rows
+        if len(batch):
+            waiting.append(batch)
+            missing -= len(batch)
+    if waiting:
+        yield pa.concat_batches(waiting)

@@ -1,0 +1,76 @@
+//! A scan, and its batches as an iterator.
+
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+use pennon::{ScanStats, ScanStream};
+use pyo3::prelude::*;
+
+use crate::error::OrRaise;
+use crate::ffi::Exporter;
+use crate::fork::Unforkable;
+use crate::rows::Exporters;
+use crate::runtime::wait;
+
+/// Reads, bytes read and rows skipped.
+type Cost = (u64, u64, u64);
+
+fn cost(stats: ScanStats) -> Cost {
+    (stats.io.reads, stats.io.bytes_read, stats.rows_skipped)
+}
+
+#[pyclass(frozen, module = "pennon._native")]
+pub(crate) struct Scan {
+    pub(crate) scan: pennon::Scan,
+    pub(crate) exporters: Exporters,
+}
+
+#[pymethods]
+impl Scan {
+    fn schema(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
+        let schema = wait(py, async { self.scan.schema() })?.or_raise()?;
+        Ok(self.exporters.get(py, &schema)?.twin.clone_ref(py))
+    }
+
+    fn to_table<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Cost)> {
+        let read = async {
+            let mut stream = self.scan.clone().stream().await?;
+            let batches: Vec<_> = (&mut stream).try_collect().await?;
+            pennon::Result::<_>::Ok((stream.schema(), batches, stream.stats()))
+        };
+        let (schema, batches, stats) = wait(py, read)?.or_raise()?;
+        Ok((self.exporters.get(py, &schema)?.table(py, batches)?, cost(stats)))
+    }
+
+    fn count(&self, py: Python<'_>) -> PyResult<u64> {
+        wait(py, self.scan.clone().count())?.or_raise()
+    }
+
+    fn batches(&self, py: Python<'_>) -> PyResult<Batches> {
+        let stream = wait(py, self.scan.clone().stream())?.or_raise()?;
+        let exporter = self.exporters.get(py, &stream.schema())?;
+        Ok(Batches { stream: Unforkable::new(stream), exporter })
+    }
+}
+
+#[pyclass(module = "pennon._native")]
+pub(crate) struct Batches {
+    stream: Unforkable<ScanStream>,
+    exporter: Arc<Exporter>,
+}
+
+#[pymethods]
+impl Batches {
+    fn __iter__(this: PyRef<'_, Self>) -> PyRef<'_, Self> {
+        this
+    }
+
+    fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let batch = wait(py, self.stream.get()?.try_next())?.or_raise()?;
+        batch.map(|batch| self.exporter.batch(py, batch)).transpose()
+    }
+
+    fn cost(&mut self) -> PyResult<Cost> {
+        Ok(cost(self.stream.get()?.stats()))
+    }
+}

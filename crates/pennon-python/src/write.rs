@@ -1,0 +1,108 @@
+//! Writes batches from Python to a table.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use pennon::object_store::memory::InMemory;
+use pennon::{Dataset, FileVersion, Source, Store, WriteMode};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyIterator, PyList};
+
+use crate::error::OrRaise;
+use crate::ffi::{import_batch, import_schema};
+use crate::fork::while_working;
+use crate::runtime::wait;
+use crate::table::{Session, Table, store};
+
+/// An iterator is advanced as the write polls it, which is on the thread that called.
+fn source(schema: SchemaRef, batches: &Bound<'_, PyAny>) -> PyResult<Source> {
+    if let Ok(list) = batches.cast::<PyList>() {
+        let batches = list.iter().map(|batch| import_batch(&batch, &schema));
+        let batches = batches.collect::<PyResult<Vec<_>>>()?;
+        return Ok(Source::batches(schema, batches));
+    }
+    let (mut iterator, declared) = (Some(batches.try_iter()?.unbind()), schema.clone());
+    let next = move || {
+        let current = iterator.take()?;
+        let batch = while_working(false, || {
+            Python::attach(|py| next_batch(current.into_bound(py), &declared))
+        });
+        Some(batch.transpose()?.map(|(batch, rest)| {
+            iterator = Some(rest);
+            batch
+        }))
+    };
+    Ok(Source::stream(schema, futures::stream::iter(std::iter::from_fn(next))))
+}
+
+fn next_batch(
+    mut iterator: Bound<'_, PyIterator>,
+    schema: &SchemaRef,
+) -> PyResult<Option<(RecordBatch, Py<PyIterator>)>> {
+    iterator.py().check_signals()?;
+    let Some(batch) = iterator.next() else { return Ok(None) };
+    Ok(Some((import_batch(&batch?, schema)?, iterator.unbind())))
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct Options {
+    mode: String,
+    data_storage_version: Option<String>,
+    max_rows_per_file: u64,
+    max_bytes_per_file: u64,
+    data_cache_bytes: Option<u64>,
+    max_page_bytes: Option<u64>,
+    enable_v2_manifest_paths: bool,
+    enable_stable_row_ids: bool,
+    commit_message: Option<String>,
+}
+
+/// `target` is a location, or the version to build on. Each use of `memory://` is a new store.
+#[pyfunction]
+pub(crate) fn write(
+    target: &Bound<'_, PyAny>,
+    schema: &Bound<'_, PyAny>,
+    batches: &Bound<'_, PyAny>,
+    session: &Session,
+    options: Options,
+) -> PyResult<Table> {
+    let mode = match options.mode.to_ascii_lowercase().as_str() {
+        "create" => WriteMode::Create,
+        "append" => WriteMode::Append,
+        "overwrite" => WriteMode::Overwrite,
+        other => {
+            let message = format!("mode must be create, append or overwrite, not {other:?}");
+            return Err(PyValueError::new_err(message));
+        }
+    };
+    let source = source(Arc::new(import_schema(schema)?), batches)?;
+    let mut write = match target.cast::<Table>() {
+        Ok(table) => table.get().dataset.append(source),
+        Err(_) if target.extract::<&str>().is_ok_and(|uri| uri.starts_with("memory://")) => {
+            Dataset::write(Store::from_object_store(Arc::new(InMemory::new()), ""), source)
+        }
+        Err(_) => Dataset::write(store(&target.extract::<PathBuf>()?)?, source),
+    };
+    write = (write.mode(mode).session(&session.0))
+        .max_rows_per_file(options.max_rows_per_file)
+        .max_bytes_per_file(options.max_bytes_per_file)
+        .v2_manifest_paths(options.enable_v2_manifest_paths)
+        .stable_row_ids(options.enable_stable_row_ids);
+    if let Some(version) = options.data_storage_version {
+        write = write.file_version(version.parse::<FileVersion>().or_raise()?);
+    }
+    if let Some(bytes) = options.data_cache_bytes {
+        write = write.data_cache_bytes(bytes);
+    }
+    if let Some(bytes) = options.max_page_bytes {
+        write = write.max_page_bytes(bytes);
+    }
+    if let Some(message) = options.commit_message {
+        write = write.commit_message(message);
+    }
+    wait(target.py(), write.into_future())?.or_raise().map(Table::from)
+}
