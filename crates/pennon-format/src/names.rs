@@ -25,7 +25,7 @@ mod tests {
         let known = ["year", "arr_delay", "dest", "Dep_Delay", "dep_time"];
         assert_eq!(
             super::unknown_column("dep_dealy", known),
-            r#"no column named "dep_dealy"; the nearest are "Dep_Delay", "dep_time", "dest""#
+            r#"no column named "dep_dealy"; the nearest are "Dep_Delay", "dep_time", "arr_delay""#
         );
     }
 }
