@@ -82,6 +82,16 @@ impl Tour {
         Ok(serde_json::from_str(&output(&mut self.command(arguments))?)?)
     }
 
+    /// `condition` without the quotes around its column's name, if that means the same.
+    fn plainest(&self, condition: &str) -> String {
+        let count = |condition| {
+            let output = self.command(&["count", TABLE, "--where", condition]).output();
+            output.map(|output| output.stdout).ok()
+        };
+        let bare = condition.replacen('"', "", 2);
+        if count(&bare) == count(condition) { bare.clone() } else { condition.into() }
+    }
+
     /// The steps that need rows, with a filter that the middle one passes.
     fn read(&self, rows: u64, columns: &[Value]) -> Result {
         let (middle, last) = ((rows / 2).to_string(), (rows - 1).to_string());
@@ -104,7 +114,8 @@ impl Tour {
         let take = ["take", TABLE, &last, "0", &middle];
         self.step("Take rows by position. Only those are read.", &[&take, &shown[..]].concat())?;
         if let Some(condition) = &condition {
-            let filter = ["--where", condition];
+            let condition = self.plainest(condition);
+            let filter = ["--where", &condition];
             self.step("Filter with SQL.", &[&scan, &filter[..], &shown].concat())?;
             self.step("Count the matches.", &[["count", TABLE], filter].concat())?;
         }
@@ -127,7 +138,6 @@ fn equality<'a>(column: &'a Value, row: &Value) -> Option<(&'a str, String)> {
         Value::Number(number) if data_type.contains("Int") => number.to_string(),
         _ => return None,
     };
-    // Any name could be a word of SQL, so all are quoted.
     Some((name, format!("\"{}\" = {literal}", name.replace('"', "\"\""))))
 }
 

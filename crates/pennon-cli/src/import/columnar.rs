@@ -3,10 +3,10 @@
 use arrow_array::RecordBatchReader;
 use arrow_ipc::reader::{FileReader, StreamReader};
 use arrow_schema::{Field, SchemaRef};
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
 
 use super::source::Source;
-use super::{BATCH_BYTES, BATCH_ROWS, Batches, assemble};
+use super::{BATCH_BYTES, BATCH_ROWS, Batches, assemble, parquet_footer};
 use crate::cast;
 use crate::error::{Result, catching};
 use crate::format::FileFormat;
@@ -21,7 +21,9 @@ fn open(source: &Source) -> Result<Box<dyn RecordBatchReader + Send>> {
             FileFormat::Arrow => Box::new(FileReader::try_new_buffered(file, None)?) as _,
             FileFormat::ArrowStream => Box::new(StreamReader::try_new_buffered(file, None)?) as _,
             _ => {
-                let builder = ParquetRecordBatchReaderBuilder::try_new(file)?;
+                let footer = parquet_footer::read(&file)?.into();
+                let metadata = ArrowReaderMetadata::try_new(footer, Default::default())?;
+                let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata);
                 let groups = builder.metadata().row_groups().iter();
                 let row_bytes =
                     groups.map(|group| group.total_byte_size() / group.num_rows().max(1));

@@ -9,6 +9,7 @@ mod convert;
 mod delimited;
 mod guess;
 mod json;
+mod parquet_footer;
 mod plan;
 mod quoting;
 mod shape;
