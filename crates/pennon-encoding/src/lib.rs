@@ -55,6 +55,7 @@ mod page;
 mod prefix_sums;
 mod settings;
 mod stream;
+pub mod v20;
 mod values;
 
 pub use codec::bitpack::{Word, unpack, unpack_portable};

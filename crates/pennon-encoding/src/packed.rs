@@ -9,14 +9,16 @@ use crate::codec::{Codec, Framing};
 use crate::stream::{FixedStream, Stream, VariableStream};
 use crate::values::fixed_width;
 
+/// Whether each value of the type is a fixed number of whole bytes.
+pub(crate) fn holds_bytes(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::FixedSizeList(item, _) => holds_bytes(item.data_type()),
+        other => fixed_width(other).is_some(),
+    }
+}
+
 /// Refuses members that `version` cannot pack.
 pub(crate) fn check(members: &Fields, version: FileVersion) -> Result<()> {
-    fn holds_bytes(data_type: &DataType) -> bool {
-        match data_type {
-            DataType::FixedSizeList(item, _) => holds_bytes(item.data_type()),
-            other => fixed_width(other).is_some(),
-        }
-    }
     for member in members.iter().filter(|member| fixed_width(member.data_type()).is_none()) {
         let (name, data_type) = (member.name(), member.data_type());
         use DataType::{Binary, LargeBinary, LargeUtf8, Utf8};

@@ -11,11 +11,14 @@ use pennon_format::pb::file::v2::{self as pb, encoding::Location};
 use pennon_format::{ByteRange, Error, Fetched, Result, ZoneStatistics, crc32c, ensure_intact};
 
 use crate::attachment;
+use crate::v20::ArrayColumn;
 
 pub(crate) struct Column {
     pub(crate) pages: Vec<Page>,
     pub(crate) stored_statistics: Option<pb::ColumnStatistics>,
     pub(crate) statistics: OnceLock<Arc<ZoneStatistics>>,
+    /// The parsed pages, in version 2.0.
+    pub(crate) arrays: OnceLock<ArrayColumn>,
 }
 
 pub(crate) struct Page {
@@ -73,7 +76,7 @@ impl Column {
             start = end;
         }
         let stored_statistics = message.statistics.filter(|_| sealed);
-        Ok(Self { pages, stored_statistics, statistics: OnceLock::new() })
+        Ok(Self { pages, stored_statistics, statistics: OnceLock::new(), arrays: OnceLock::new() })
     }
 
     /// The entries in all pages together.

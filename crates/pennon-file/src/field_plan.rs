@@ -3,10 +3,26 @@
 use pennon_encoding::FieldDecoder;
 use pennon_format::{Error, Field, FieldId, FileVersion, Result};
 
+use crate::v20;
+
 /// How to read one top-level field. It fits every file with the same version and column numbers.
 #[derive(Debug)]
 pub struct FieldPlan {
     pub(crate) version: FileVersion,
+    pub(crate) columns: Columns,
+    /// The field as it is read, if it holds JSON, which the pages give as JSONB.
+    pub(crate) json: Option<arrow_schema::Field>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Columns {
+    /// Version 2.0.
+    Arrays(v20::Plan),
+    Leaves(Leaves),
+}
+
+#[derive(Debug)]
+pub(crate) struct Leaves {
     pub(crate) decoder: FieldDecoder,
     /// The column of each of the decoder's leaves.
     pub(crate) columns: Vec<u32>,
@@ -21,14 +37,20 @@ impl FieldPlan {
         column_of: &dyn Fn(FieldId) -> Option<u32>,
     ) -> Result<Self> {
         refuse_blobs(field)?;
-        let decoder = FieldDecoder::new(field)?;
+        let binary = field.walk().any(Field::is_json).then(|| field.with_json_as_binary());
+        let json = binary.as_ref().map(|_| field.to_arrow()).transpose()?;
+        let field = binary.as_ref().unwrap_or(field);
         let missing =
             |id| Error::corrupt(format_args!("column {:?}: the file lacks field {id}", field.name));
-        let columns = decoder
-            .leaves()
-            .iter()
-            .map(|leaf| column_of(leaf.id()).ok_or_else(|| missing(leaf.id())));
-        Ok(Self { version, columns: columns.collect::<Result<_>>()?, decoder })
+        let column_of = |id| column_of(id).ok_or_else(|| missing(id));
+        let columns = if version == FileVersion::V2_0 {
+            Columns::Arrays(v20::Plan::new(field, &column_of)?)
+        } else {
+            let decoder = FieldDecoder::new(field)?;
+            let columns = decoder.leaves().iter().map(|leaf| column_of(leaf.id()));
+            Columns::Leaves(Leaves { columns: columns.collect::<Result<_>>()?, decoder })
+        };
+        Ok(Self { version, columns, json })
     }
 }
 

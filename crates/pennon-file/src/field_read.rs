@@ -7,13 +7,14 @@ use deepsize::DeepSizeOf;
 use pennon_encoding::{BufferRange, LeafBuilder, PageLayout, PagePlan, Schedule};
 use pennon_format::{ByteRange, Error, Fetched, Result, Step, Task, ensure_intact};
 
+use crate::FileReader;
 use crate::column::Page;
-use crate::{FieldPlan, FileReader};
+use crate::field_plan::Leaves;
 
-/// The task that [`FileReader::read`] returns.
-pub struct FieldRead<'a> {
+/// A read from a file of version 2.1 or later, of rows that ascend within it.
+pub(crate) struct LeavesRead<'a> {
     reader: &'a FileReader,
-    plan: &'a FieldPlan,
+    plan: &'a Leaves,
     rows: &'a [Range<u64>],
     /// In the order of the leaves, then of the rows.
     visits: Vec<Visit<'a>>,
@@ -61,28 +62,9 @@ impl Visit<'_> {
     }
 }
 
-impl<'a> FieldRead<'a> {
-    pub(crate) fn new(reader: &'a FileReader, plan: &'a FieldPlan, rows: &'a [Range<u64>]) -> Self {
+impl<'a> LeavesRead<'a> {
+    pub(crate) fn new(reader: &'a FileReader, plan: &'a Leaves, rows: &'a [Range<u64>]) -> Self {
         Self { reader, plan, rows, visits: Vec::new(), state: State::Start }
-    }
-
-    fn check_request(&self) -> Result<()> {
-        let (version, total) = (self.reader.version(), self.reader.num_rows());
-        ensure_intact!(
-            self.plan.version == version,
-            "it is of version {version}, where {} was expected",
-            self.plan.version
-        );
-        let mut reached = 0;
-        for rows in self.rows {
-            if rows.start < reached || rows.end < rows.start || rows.end > total {
-                return Err(Error::invalid(format_args!(
-                    "rows {rows:?} are out of order or beyond the file's {total} rows"
-                )));
-            }
-            reached = rows.end;
-        }
-        Ok(())
     }
 
     fn find_pages(&mut self) -> Result<()> {
@@ -191,13 +173,12 @@ fn verified<'a>(
     Ok(checked)
 }
 
-impl Task for FieldRead<'_> {
+impl Task for LeavesRead<'_> {
     type Output = ArrayRef;
 
     fn advance(&mut self, mut fetched: &[Fetched<'_>]) -> Result<Step<ArrayRef>> {
         let cold = match std::mem::replace(&mut self.state, State::Start) {
             State::Start => {
-                self.check_request()?;
                 self.visits.clear();
                 self.find_pages()?;
                 let mut need = Vec::new();

@@ -29,12 +29,16 @@ mod attachment;
 mod column;
 mod field_plan;
 mod field_read;
+mod json;
+mod read;
 mod reader;
 mod statistics;
+pub mod storable;
 mod tail;
+mod v20;
 mod writer;
 
 pub use field_plan::FieldPlan;
-pub use field_read::FieldRead;
+pub use read::FieldRead;
 pub use reader::{FileReader, PageSummary};
 pub use writer::{FileSummary, FileWriter, WriteError, WriteOptions};

@@ -94,6 +94,8 @@ fn descend(
     leaves: &mut Vec<(FieldId, Zones)>,
 ) -> Result<()> {
     match field.shape() {
+        // JSON is not read back as the text that was written.
+        FieldShape::Leaf if field.is_json() => {}
         FieldShape::Leaf => leaves.push((field.id, of_leaf(field, pieces, first_row)?)),
         FieldShape::Struct => {
             for (position, member) in field.children.iter().enumerate() {

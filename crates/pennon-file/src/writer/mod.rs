@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::DataType;
+use pennon_encoding::v20::ArrayEncoder;
 use pennon_encoding::{EncodedPage, FieldEncoder};
 use pennon_format::{Error, Field, FieldId, FileVersion, Schema};
 use snafu::Snafu;
@@ -19,6 +20,7 @@ use self::pending::{Pending, Rows};
 use self::workers::Workers;
 use crate::field_plan::refuse_blobs;
 use crate::statistics::{self, Zones};
+use crate::storable;
 
 /// Arrow bytes that a column gathers for one page.
 const PAGE_BYTES: u64 = 8 << 20;
@@ -90,7 +92,15 @@ struct Encoder {
     first_column: usize,
     /// The fields that own its columns.
     owners: Vec<FieldId>,
-    pages: FieldEncoder,
+    /// The field as its pages hold it, if it has JSON that must become JSONB first.
+    jsonb: Option<arrow_schema::Field>,
+    pages: PageEncoder,
+}
+
+enum PageEncoder {
+    /// Version 2.0.
+    Arrays(ArrayEncoder),
+    Leaves(FieldEncoder),
 }
 
 struct Encoded {
@@ -105,9 +115,17 @@ impl Encoder {
         let blame = |error: Error| error.within(format_args!("column {:?}", self.field.name));
         let column_of = |id| self.owners.iter().position(|owner| *owner == id);
         let zones = statistics::summarize(&self.field, &rows.pieces, rows.first).map_err(blame)?;
+        let convert =
+            |field| rows.pieces.iter().map(|piece| storable::convert(piece, field)).collect();
+        let converted: Option<Vec<_>> = self.jsonb.as_ref().map(convert).transpose()?;
+        let pieces = converted.as_ref().unwrap_or(&rows.pieces);
+        let pages = match &self.pages {
+            PageEncoder::Arrays(encoder) => encoder.encode(pieces),
+            PageEncoder::Leaves(encoder) => encoder.encode(pieces),
+        };
         Ok(Encoded {
             first_column: self.first_column,
-            pages: self.pages.encode(&rows.pieces).map_err(blame)?,
+            pages: pages.map_err(blame)?,
             zones: zones.into_iter().filter_map(|(id, z)| Some((column_of(id)?, z))).collect(),
         })
     }
@@ -144,12 +162,18 @@ impl<W: Write> FileWriter<W> {
         for field in &schema.fields {
             refuse_blobs(field)?;
             let alone = Schema { fields: vec![field.clone()], ..Schema::default() };
+            let binary = field.walk().any(Field::is_json).then(|| field.with_json_as_binary());
+            let stored = binary.as_ref().unwrap_or(field);
             let encoder = Encoder {
                 field: field.clone(),
                 data_type: field.data_type()?,
                 first_column,
                 owners: alone.column_owners(version),
-                pages: FieldEncoder::new(field, version)?,
+                jsonb: binary.as_ref().map(Field::to_arrow).transpose()?,
+                pages: match version {
+                    FileVersion::V2_0 => PageEncoder::Arrays(ArrayEncoder::new(stored)?),
+                    _ => PageEncoder::Leaves(FieldEncoder::new(stored, version)?),
+                },
             };
             let columns = encoder.owners.len();
             first_column += columns;

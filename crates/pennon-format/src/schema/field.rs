@@ -11,6 +11,10 @@ use super::{MAX_DEPTH, logical_type, refuse_repeated_names, to_bytes, to_text};
 use crate::{Error, FileVersion, Result, pb};
 
 pub(super) const EXTENSION_NAME: &str = "ARROW:extension:name";
+const EXTENSION_METADATA: &str = "ARROW:extension:metadata";
+/// JSON is text under Arrow's extension name, and JSONB under Lance's.
+const ARROW_JSON: &str = "arrow.json";
+const LANCE_JSON: &str = "lance.json";
 const PRIMARY_KEY: &str = "lance-schema:unenforced-primary-key";
 const PRIMARY_KEY_POSITION: &str = "lance-schema:unenforced-primary-key:position";
 const CLUSTERING_KEY_POSITION: &str = "lance-schema:unenforced-clustering-key:position";
@@ -65,6 +69,10 @@ impl Field {
         if !self.rest.extension_name.is_empty() {
             metadata.entry(EXTENSION_NAME.into()).or_insert(self.rest.extension_name.clone());
         }
+        if self.is_json() {
+            metadata.insert(EXTENSION_NAME.into(), ARROW_JSON.into());
+            metadata.entry(EXTENSION_METADATA.into()).or_default();
+        }
         let field = arrow_schema::Field::new(&self.name, self.data_type()?, self.nullable);
         Ok(field.with_metadata(metadata))
     }
@@ -101,6 +109,23 @@ impl Field {
         self.metadata.contains_key("lance-encoding:blob")
             || self.logical_type == "blob"
             || self.text(EXTENSION_NAME).unwrap_or(&self.rest.extension_name) == "lance.blob.v2"
+    }
+
+    /// Whether this holds JSON, which is read and written as text and stored as JSONB.
+    pub fn is_json(&self) -> bool {
+        self.logical_type == "json"
+    }
+
+    /// This field as its pages hold it, with binary in the place of JSON at any depth.
+    #[must_use]
+    pub fn with_json_as_binary(&self) -> Self {
+        let mut field =
+            self.with_children(self.children.iter().map(Self::with_json_as_binary).collect());
+        if self.is_json() {
+            field.logical_type = "large_binary".into();
+            field.metadata.insert(EXTENSION_NAME.into(), LANCE_JSON.into());
+        }
+        field
     }
 
     /// A metadata value, if it is there and is UTF-8.
@@ -150,6 +175,11 @@ impl Field {
             children: all_from_arrow(children.iter(), depth + 1)?,
             rest: Box::default(),
         };
+        if arrow.extension_type_name() == Some(ARROW_JSON) && arrow.data_type() == &DataType::Utf8 {
+            field.logical_type = "json".into();
+            field.metadata.insert(EXTENSION_NAME.into(), LANCE_JSON.into());
+            field.metadata.entry(EXTENSION_METADATA.into()).or_default();
+        }
         let position = |key| field.text(key).and_then(|text| text.parse().ok()).unwrap_or(0);
         *field.rest = pb::file::Field {
             encoding: logical_type::legacy_encoding(arrow.data_type()),

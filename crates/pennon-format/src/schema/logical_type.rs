@@ -119,7 +119,8 @@ fn parse_childless(text: &str, depth: usize) -> Option<DataType> {
     let unit = |name| UNITS.iter().find(|(other, _)| *other == name).map(|(_, unit)| *unit);
     let inner = |text| (depth < MAX_DEPTH).then(|| parse_childless(text, depth + 1)).flatten();
     match text.split_once(':').unwrap_or((text, "")) {
-        ("json" | "blob", "") => Some(LargeBinary),
+        ("json", "") if depth == 0 => Some(Utf8),
+        ("blob", "") => Some(LargeBinary),
         ("duration", name) => unit(name).map(Duration),
         ("fixed_size_binary", size) => positive(size).map(FixedSizeBinary),
         ("timestamp", rest) => {
