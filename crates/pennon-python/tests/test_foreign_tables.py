@@ -139,3 +139,20 @@ def test_unknown_writer_flag_allows_only_reads(uri):
         with rejected():
             pennon.write_dataset(rows(5, 9), uri, mode=mode)
     assert_same(pennon.dataset(uri).to_table(), rows(0, 5))
+
+
+@pytest.mark.parametrize("version", ["2.1", "2.2"])
+@pytest.mark.parametrize("member", ["n", "required", "items", "inner", "inner.text"])
+def test_members_of_a_null_struct_are_null_in_filters(writer, reader, uri, version, member):
+    fields = [
+        pa.field("n", pa.int64()),
+        pa.field("required", pa.int64(), nullable=False),
+        pa.field("items", pa.list_(pa.int64())),
+        pa.field("inner", pa.struct([("text", pa.string())])),
+    ]
+    values = [{"n": n, "required": n, "items": [n], "inner": {"text": str(n)}} for n in range(3)]
+    members = pa.array(values, pa.struct(fields)).flatten()
+    outer = pa.StructArray.from_arrays(members, fields=fields, mask=pa.array([False, True, False]))
+    writer.write_dataset(pa.table({"id": range(3), "s": outer}), uri, data_storage_version=version)
+    found = reader.dataset(uri).to_table(filter=f"s.{member} IS NULL")
+    assert found["id"].to_pylist() == [1]

@@ -79,7 +79,11 @@ pub(crate) fn shred(pieces: &[ArrayRef], path: &[Descent]) -> Result<Shredded> {
 
     let is_list = |layer: usize| layer > 0 && matches!(path[path.len() - layer], Descent::List);
     let traits = (0..=path.len()).map(|layer| {
-        let (has_null, has_empty) = (used[2 * layer + 1], used[2 * layer + 2]);
+        // pylance's filters see a member of a null struct as null only if its own layer can be.
+        let in_null_struct = (layer + 1..=path.len())
+            .take_while(|outer| matches!(path[path.len() - outer], Descent::Member(_)))
+            .any(|outer| used[2 * outer + 1]);
+        let (has_null, has_empty) = (used[2 * layer + 1] || in_null_struct, used[2 * layer + 2]);
         // pylance miscounts a list layer that claims no level if an item layer outside it does.
         let null_outside =
             (layer + 1..=path.len()).any(|outer| !is_list(outer) && used[2 * outer + 1]);
