@@ -44,16 +44,16 @@ pub fn unblock<T: Send + 'static>(
         Err(_) => Err(work()),
     };
     async {
-        match started {
-            Ok(handle) => joined(handle.await),
-            Err(output) => output,
+        let joined = match started {
+            Ok(handle) => handle.await,
+            Err(output) => return output,
+        };
+        match joined.map_err(tokio::task::JoinError::try_into_panic) {
+            Ok(output) => output,
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            // The runtime is shutting down, and is about to drop the task that waits here.
+            Err(Err(_)) if tokio::task::try_id().is_some() => std::future::pending().await,
+            Err(Err(_)) => panic!("the tokio runtime shut down while a future was still in use"),
         }
     }
-}
-
-fn joined<T>(result: Result<T, tokio::task::JoinError>) -> T {
-    result.unwrap_or_else(|error| match error.try_into_panic() {
-        Ok(panic) => std::panic::resume_unwind(panic),
-        Err(_) => panic!("the tokio runtime shut down while a future was still in use"),
-    })
 }

@@ -137,7 +137,7 @@ impl Writer {
 
     /// Adds rows.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        self.encoder.write(&self.shape.convert(batch)?)
+        self.shape.convert(batch)?.try_for_each(|piece| self.encoder.write(&piece?))
     }
 
     /// Completes the file and syncs its content. Gives the number of rows.

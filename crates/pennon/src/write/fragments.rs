@@ -14,6 +14,7 @@ use pennon_io::unblock;
 use pennon_table::layout::{DATA_DIR, new_data_file_name};
 use pennon_table::{DataFile, FileColumns, Fragment};
 
+use super::shape::Converted;
 use super::{Litter, Shape, Source};
 use crate::file::{Encoder, write_error};
 use crate::{Error, Result};
@@ -52,7 +53,8 @@ pub(super) async fn write(
     let mut options = options.clone();
     // Rows that wait for their page do not count as written, so few may wait if files are small.
     if limits.bytes < Limits::default().bytes {
-        let waiting = options.data_cache_bytes.unwrap_or(64 << 20);
+        let columns = shape.schema.column_owners(options.version).len() as u64;
+        let waiting = options.data_cache_bytes.unwrap_or(columns * (8 << 20));
         options.data_cache_bytes = Some(waiting.min(limits.bytes / 4));
     }
     let stop = Stop::default();
@@ -64,6 +66,7 @@ pub(super) async fn write(
             limits: Limits { rows: limits.rows.min(u32::MAX.into()), ..limits },
             stop: stop.0.clone(),
             input: VecDeque::new(),
+            converted: Box::new(std::iter::empty()),
             rest: None,
             open: None,
         })),
@@ -162,7 +165,8 @@ struct Filler {
     limits: Limits,
     stop: Arc<AtomicBool>,
     input: VecDeque<RecordBatch>,
-    /// What is left of the batch being written, converted, and the most rows to write at once.
+    converted: Converted,
+    /// What is left of the batch being written, and the most rows to write at once.
     rest: Option<(RecordBatch, usize)>,
     open: Option<NewFile>,
 }
@@ -186,10 +190,12 @@ impl Filler {
     }
 
     fn next_batch(&mut self) -> Result<Option<(RecordBatch, usize)>> {
-        while self.rest.is_none()
-            && let Some(batch) = self.input.pop_front()
-        {
-            let batch = self.shape.convert(&batch)?;
+        while self.rest.is_none() {
+            let Some(batch) = self.converted.next().transpose()? else {
+                let Some(input) = self.input.pop_front() else { break };
+                self.converted = self.shape.convert(&input)?;
+                continue;
+            };
             // A file overshoots its size by about one step.
             let steps = (8 * batch.get_array_memory_size() as u64).div_ceil(self.limits.bytes);
             let step = (batch.num_rows() as u64).div_ceil(steps.max(1)) as usize;

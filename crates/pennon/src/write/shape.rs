@@ -8,6 +8,7 @@ use arrow_array::{
     StructArray, new_null_array,
 };
 use arrow_schema::{ArrowError, DataType, FieldRef, SchemaRef};
+use pennon_file::storable;
 use pennon_format::{Field, FieldShape, FileVersion, Schema, unknown_column};
 
 use crate::read::{ROW_ADDRESS, ROW_ID, batch_of};
@@ -23,14 +24,33 @@ pub(crate) struct Shape {
     /// The input as the caller declared it, and in types that the format has.
     declared: arrow_schema::Fields,
     storable: SchemaRef,
-    /// For an append: `schema` in Arrow's form, and the input column for each of its fields.
-    matched: Option<(SchemaRef, Vec<usize>)>,
+    matched: Option<Arc<Matched>>,
+}
+
+pub(crate) type Converted = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+/// For an append: the files' schema in Arrow's form, and the input column for each of its fields.
+struct Matched {
+    schema: SchemaRef,
+    places: Vec<usize>,
+}
+
+impl Matched {
+    fn arrange(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let column = |(field, &place): (&FieldRef, &usize)| {
+            conform(batch.column(place), field.data_type())
+                .map_err(|error| Error::invalid(format_args!("column {:?}: {error}", field.name())))
+        };
+        let columns = self.schema.fields().iter().zip(&self.places).map(column);
+        batch_of(&self.schema, columns.collect::<Result<_>>()?, batch.num_rows())
+            .map_err(Error::invalid)
+    }
 }
 
 impl Shape {
     /// Stores the input as it comes.
-    pub(crate) fn of_file(input: &arrow_schema::Schema, _version: FileVersion) -> Result<Self> {
-        let storable = Arc::new(input.clone());
+    pub(crate) fn of_file(input: &arrow_schema::Schema, version: FileVersion) -> Result<Self> {
+        let storable = Arc::new(storable::schema(input, version)?);
         let schema = Schema::from_arrow(&storable)?;
         Ok(Self { schema, declared: input.fields().clone(), storable, matched: None })
     }
@@ -67,21 +87,19 @@ impl Shape {
         let place = |field: &Field| given.iter().position(|given| given.name == field.name);
         let places = fields.iter().filter_map(place).collect();
         shape.schema = Schema { fields, metadata: table.metadata.clone() };
-        shape.matched = Some((Arc::new(shape.schema.to_arrow()?), places));
+        shape.matched =
+            Some(Arc::new(Matched { schema: Arc::new(shape.schema.to_arrow()?), places }));
         Ok(shape)
     }
 
-    pub(crate) fn convert(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+    /// `batch` in the files' form: in several pieces, if it grows too large for one.
+    pub(crate) fn convert(&self, batch: &RecordBatch) -> Result<Converted> {
         self.check(batch.schema_ref().fields())?;
-        let batch = batch_of(&self.storable, batch.columns().into(), batch.num_rows())
-            .map_err(Error::invalid)?;
-        let Some((schema, places)) = &self.matched else { return Ok(batch) };
-        let column = |(field, &place): (&FieldRef, &usize)| {
-            conform(batch.column(place), field.data_type())
-                .map_err(|error| Error::invalid(format_args!("column {:?}: {error}", field.name())))
-        };
-        let columns = schema.fields().iter().zip(places).map(column).collect::<Result<_>>()?;
-        batch_of(schema, columns, batch.num_rows()).map_err(Error::invalid)
+        let matched = self.matched.clone();
+        Ok(Box::new(storable::batches(batch, &self.storable).map(move |piece| match &matched {
+            Some(matched) => matched.arrange(&piece?),
+            None => Ok(piece?),
+        })))
     }
 
     /// Batches are converted by position, so one whose columns are not those declared must stop here.

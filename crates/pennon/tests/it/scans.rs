@@ -4,7 +4,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::UInt64Type;
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, StructArray};
 use futures::FutureExt;
-use pennon::{Dataset, Error};
+use pennon::{Dataset, Error, file};
 use pennon_testkit::Rng;
 use rstest::rstest;
 
@@ -64,9 +64,21 @@ fn nested() -> RecordBatch {
     batch([("s", Arc::new(outer)), ("s.c", ints([7, 8, 9])), ("id", ints([0, 1, 2]))])
 }
 
+/// Written a layer down, since `pennon` refuses to write a dot in a top-level name.
+async fn nested_file() -> (file::Reader, tempfile::TempDir) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("nested.lance");
+    let schema = pennon_format::Schema::from_arrow(&nested().schema()).unwrap();
+    let sink = std::fs::File::create(&path).unwrap();
+    let mut writer = pennon_file::FileWriter::new(sink, &schema, &Default::default()).unwrap();
+    writer.write(&nested()).unwrap();
+    writer.finish().unwrap();
+    (file::Reader::open(path).await.unwrap(), folder)
+}
+
 #[tokio::test]
 async fn paths_give_flat_columns_that_are_null_where_their_parent_is() {
-    let table = Dataset::write(memory(), nested()).await.unwrap();
+    let (table, _folder) = nested_file().await;
     let some = |a, b| Arc::new(Int64Array::from(vec![Some(a), None, Some(b)])) as ArrayRef;
     let expected =
         batch([("s.`a.b`", some(1, 3)), ("s.c", ints([7, 8, 9])), ("`s`.c", some(4, 6))]);
@@ -93,7 +105,7 @@ async fn columns_can_be_computed_and_rows_have_addresses() {
 
 #[tokio::test]
 async fn bad_requests_say_what_is_wrong() {
-    let table = Dataset::write(memory(), nested()).await.unwrap();
+    let (table, _folder) = nested_file().await;
     for (scan, reason) in [
         (table.scan().columns(["idd"]), r#"no column named "idd"; the nearest are "id""#),
         (table.scan().columns(["s.d"]), r#"the nearest are "s.c""#),

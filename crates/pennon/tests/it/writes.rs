@@ -121,7 +121,10 @@ async fn a_refused_append_names_the_column_and_leaves_nothing() {
         assert_eq!(files_under(folder.path()), before);
     }
     assert!(table.append(batch([id()])).stable_row_ids(true).await.is_err());
-    assert!(table.overwrite(batch([("_rowid", ints([1]))])).await.is_err());
+    for name in ["_rowid", "Sepal.Length"] {
+        let error = table.overwrite(batch([(name, ints([1]))])).await.unwrap_err();
+        assert!(matches!(error, Error::InvalidInput { message } if message.contains(name)));
+    }
 }
 
 #[tokio::test]
@@ -155,4 +158,31 @@ fn a_dropped_write_leaves_nothing() {
     // This waits for the blocking threads.
     drop(runtime);
     assert!(files_under(folder.path()).is_empty());
+}
+
+#[tokio::test]
+async fn types_that_the_format_lacks_are_stored_as_their_nearest() {
+    let views = batch([("s", Arc::new(arrow_array::StringViewArray::from(vec!["flag"])))]);
+    let table = Dataset::write(memory(), views.clone()).await.unwrap().append(views).await.unwrap();
+    let plain = batch([("s", Arc::new(arrow_array::StringArray::from(vec!["flag"; 2])))]);
+    assert_eq!(table.take([0, 1]).await.unwrap(), plain);
+}
+
+#[rstest]
+#[tokio::test]
+async fn columns_without_values_keep_their_rows(
+    #[values(FileVersion::V2_0, FileVersion::V2_1, FileVersion::V2_2)] version: FileVersion,
+) {
+    let empty = Arc::new(StructArray::new_empty_fields(300, None));
+    let data =
+        batch([("id", ints(0..300)), ("empty", empty), ("null", Arc::new(NullArray::new(300)))]);
+    let write = Dataset::write(memory(), data.clone()).file_version(version);
+    let table = write.max_rows_per_file(200).await.unwrap();
+    assert_rows(
+        &[table.take([299, 0, 0]).await.unwrap()],
+        &crate::pick(&data, [299, 0, 0]),
+        "take",
+    );
+    let even = table.scan().filter("id % 2 = 0").batches().await.unwrap();
+    assert_rows(&even, &crate::pick(&data, (0..300).step_by(2)), "filter");
 }
