@@ -122,7 +122,7 @@ impl Chooser<'_> {
             self.settings.compression.is_none() && bytes >= MIN_FSST_BYTES.max(4 * values.len());
         if forced || promising {
             let coder = Coder::train(values);
-            if forced || coder.ratio(values) < 0.8 {
+            if forced || coder.ratio < 0.8 {
                 *values = coder.compress_all(values)?;
                 return Ok(Codec::Fsst { table: coder.table().into(), large });
             }

@@ -173,7 +173,9 @@ impl Level {
                 Self::List(Box::new(child(item)?))
             }
             _ => {
-                return Err(Error::invalid(format_args!("type {data_type} needs file version 2.2")));
+                return Err(Error::invalid(format_args!(
+                    "type {data_type} needs file version 2.2"
+                )));
             }
         })
     }

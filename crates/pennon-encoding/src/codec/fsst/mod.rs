@@ -1,9 +1,14 @@
 //! FSST: each byte of a coded string stands for a symbol of up to 8 bytes, or escapes the next.
 
-use fsst::Compressor;
+mod matcher;
+mod train;
+
+use arrow_buffer::Buffer;
 use pennon_format::{Result, ensure_intact};
 
+use self::matcher::Matcher;
 use crate::stream::VariableStream;
+use crate::values::grown;
 
 const ESCAPE: u8 = 255;
 const STORED_SIZE: usize = 2312;
@@ -124,64 +129,43 @@ fn has_escape(codes: u64) -> bool {
     (!codes).wrapping_sub(ONES) & codes & (ONES << 7) != 0
 }
 
-/// A symbol table that was made for one page's values.
-pub(crate) struct Coder(Compressor);
+/// Up to eight bytes, the first one lowest, and zeros after them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Symbol {
+    bytes: u64,
+    len: u8,
+}
+
+/// Symbols that were made for one page's values.
+pub(crate) struct Coder {
+    symbols: Vec<Symbol>,
+    /// The coded size of a sample of the values, as a share of its plain size.
+    pub(crate) ratio: f64,
+}
 
 impl Coder {
-    /// Learns from a sample that is spread over `values`.
     pub(crate) fn train(values: &VariableStream) -> Self {
-        Self(Compressor::train(&sample(values).collect()))
+        let (symbols, ratio) = train::train(values);
+        Self { symbols, ratio }
     }
 
     pub(crate) fn table(&self) -> SymbolTable {
-        let count = self.0.n_symbols();
-        let symbols = self.0.symbol_table().iter().map(|symbol| symbol.to_u64());
-        SymbolTable::new(symbols, &self.0.symbol_lengths()[..count])
-    }
-
-    /// The coded size of a sample of `values`, as a share of its plain size.
-    pub(crate) fn ratio(&self, values: &VariableStream) -> f64 {
-        let (mut coded, mut plain) = (Vec::new(), 1);
-        for value in sample(values) {
-            self.compress(value, &mut coded);
-            plain += value.len();
-        }
-        coded.len() as f64 / plain as f64
+        let lengths: Vec<u8> = self.symbols.iter().map(|symbol| symbol.len).collect();
+        SymbolTable::new(self.symbols.iter().map(|symbol| symbol.bytes), &lengths)
     }
 
     pub(crate) fn compress_all(&self, values: &VariableStream) -> Result<VariableStream> {
-        let likely = values.slice(0..values.len()).len() / 2;
-        VariableStream::build(values.len(), values.large, |slot, out| {
-            if slot == 0 {
-                out.reserve(likely);
-            }
-            self.compress(values.value(slot), out);
-            Ok(())
+        let likely = values.slice(0..values.len()).len() as f64 * (self.ratio + 0.05);
+        let mut bytes = Vec::with_capacity(likely as usize);
+        let offsets =
+            Matcher::new(&self.symbols).compress(&values.offsets, &values.bytes, &mut bytes);
+        grown(bytes.len(), 0)?;
+        Ok(VariableStream {
+            offsets: offsets.into(),
+            bytes: Buffer::from_vec(bytes),
+            large: values.large,
         })
     }
-
-    #[inline]
-    fn compress(&self, value: &[u8], out: &mut Vec<u8>) {
-        out.reserve(2 * value.len() + MAX_SYMBOL);
-        // SAFETY: at worst every byte is escaped, and room for that was just reserved. The call
-        // returns how much of it was written.
-        unsafe {
-            let written = self.0.compress_into(value, out.spare_capacity_mut());
-            out.set_len(out.len() + written);
-        }
-    }
-}
-
-/// About 32 KiB of `values`, in pieces from all over them.
-fn sample(values: &VariableStream) -> impl Iterator<Item = &[u8]> {
-    const PIECE: usize = 512;
-    let mean = values.slice(0..values.len()).len() / values.len().max(1);
-    let step = (values.len() * mean.clamp(1, PIECE) / (32 << 10)).max(1);
-    let pieces = (0..values.len()).step_by(step).flat_map(|slot| {
-        let value = values.value(slot);
-        value.chunks(PIECE).step_by((value.len() / PIECE / 2).max(1))
-    });
-    pieces.filter(|piece| !piece.is_empty())
 }
 
 #[cfg(test)]
@@ -221,18 +205,38 @@ mod tests {
     }
 
     #[test]
-    fn compresses_like_the_safe_call_and_expands_back() {
-        let mut rng = fastrand::Rng::with_seed(4);
-        let values = VariableStream::build(300, false, |_, out| {
-            out.extend((0..rng.usize(..40)).map(|_| [0, 255, b'a', rng.u8(..)][rng.usize(..4)]));
+    fn any_values_come_back_one_by_one() {
+        for seed in 0..40 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let (count, longest) =
+                [(0, 1), (3, 1), (300, 40), (9000, 30), (5, 70_000)][seed as usize % 5];
+            let values = VariableStream::build(count + 1, false, |_, out| {
+                out.extend(
+                    (0..rng.usize(..longest))
+                        .map(|_| [0, 255, b'a', b'a', rng.u8(..)][rng.usize(..5)]),
+                );
+                Ok(())
+            });
+            let mut values = values.unwrap();
+            values.offsets = values.offsets.slice(1, count + 1);
+            let coder = Coder::train(&values);
+            let (coded, table) = (coder.compress_all(&values).unwrap(), coder.table());
+            assert_eq!(coded.len(), count);
+            for slot in 0..count {
+                assert_eq!(expand_plainly(&table, coded.value(slot)).unwrap(), values.value(slot));
+            }
+        }
+    }
+
+    #[test]
+    fn frequent_words_take_one_code_each() {
+        let mut rng = fastrand::Rng::with_seed(5);
+        let words = ["halyard ", "mainsail", "topmast ", "rudder, "];
+        let values = VariableStream::build(4000, false, |_, out| {
+            (0..5).for_each(|_| out.extend(words[rng.usize(..4)].bytes()));
             Ok(())
         });
         let values = values.unwrap();
-        let coder = Coder::train(&values);
-        let (coded, table) = (coder.compress_all(&values).unwrap(), coder.table());
-        for slot in 0..values.len() {
-            assert_eq!(coded.value(slot), coder.0.compress(values.value(slot)));
-            assert_eq!(expand_plainly(&table, coded.value(slot)).unwrap(), values.value(slot));
-        }
+        assert!(Coder::train(&values).compress_all(&values).unwrap().bytes.len() < 4000 * 8);
     }
 }
