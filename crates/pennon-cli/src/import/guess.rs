@@ -45,14 +45,17 @@ pub(super) struct Guess {
     places: u8,
     /// The value that made the column text.
     witness: Option<String>,
-    /// Whether someone could have expected another type.
-    surprising: bool,
+    /// Whether the witness looks like a number or a date in some other spelling.
+    witness_looks_typed: bool,
+    /// How many values are plain text, and how many are not.
+    texts: u64,
+    typed: u64,
 }
 
 impl Guess {
-    /// Whether further values can change nothing.
+    /// Whether the column is text, and enough of it was seen to know if that needs a remark.
     pub fn is_settled(&self) -> bool {
-        self.kind == Kind::Text && self.surprising
+        self.texts >= 100
     }
 
     pub fn add(&mut self, value: Value, text: &str, place: Place) {
@@ -94,10 +97,11 @@ impl Guess {
         let would_round = self.has_float && self.has_integer_that_floats_round
             || self.places == 9 && !self.fits::<i64>();
         self.kind = if would_round { Kind::Text } else { kind };
-        self.surprising |= value != Value::Text;
+        *(if value == Value::Text { &mut self.texts } else { &mut self.typed }) += 1;
         if self.kind == Kind::Text && self.witness.is_none() {
             let start = text.trim_start_matches([' ', '-', '+', '(', '−', '$', '€', '£']);
-            self.surprising |= start.starts_with(char::is_numeric);
+            let is_short_code = start.len() < 6 && start.contains(char::is_alphabetic);
+            self.witness_looks_typed = start.starts_with(char::is_numeric) && !is_short_code;
             self.witness = Some(place.has(text));
         }
     }
@@ -132,9 +136,9 @@ impl Guess {
         }
     }
 
-    /// Why the column is text, if some of it looks like numbers or dates.
+    /// Why the column is text, if someone could have expected another type.
     pub fn why_text(&self) -> Option<&str> {
-        self.witness.as_deref().filter(|_| self.surprising)
+        self.witness.as_deref().filter(|_| self.witness_looks_typed || self.typed >= self.texts)
     }
 }
 
@@ -164,5 +168,16 @@ mod tests {
             texts.iter().for_each(|t| guess.add(Value::of(t), t, Place { file: "f", line: 1 }));
             assert_eq!(guess.data_type(), expected);
         }
+    }
+
+    #[rstest]
+    #[case("1|2|oops", Some("oops"))]
+    #[case("1,5|2,5", Some("1,5"))]
+    #[case("31 Jan 2024", Some("31 Jan 2024"))]
+    #[case("9E|AA|747", None)]
+    fn only_unexpected_text_gets_a_remark(#[case] column: &str, #[case] witness: Option<&str>) {
+        let (mut guess, place) = (Guess::default(), Place { file: "f", line: 1 });
+        column.split('|').for_each(|text| guess.add(Value::of(text), text, place));
+        assert_eq!(guess.why_text(), witness.map(|text| place.has(text)).as_deref());
     }
 }
