@@ -55,6 +55,13 @@ impl FieldEncoder {
         }
         if shape == FieldShape::Leaf {
             if let DataType::Struct(members) = &data_type {
+                // Other readers would give a null for each of them.
+                if members.is_empty() && path.iter().any(|step| !matches!(step, Descent::Member(_)))
+                {
+                    return Err(blame(Error::invalid(
+                        "only file version 2.0 can hold a struct without members inside a list",
+                    )));
+                }
                 packed::check(members, self.version).map_err(blame)?;
             }
             self.leaves.push(LeafEncoder { path, settings });

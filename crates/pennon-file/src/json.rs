@@ -188,7 +188,7 @@ mod tests {
 
     #[test]
     fn damaged_text_is_refused_or_survives_a_round_trip() {
-        let mut rng = fastrand::Rng::with_seed(1);
+        let mut rng = pennon_testkit::Rng::with_seed(1);
         let letters: Vec<char> = r#"\u"{}[]:,-.eE0189dD aé旗"#.chars().collect();
         for _ in 0..20_000 {
             let mut text: Vec<char> =

@@ -6,7 +6,7 @@ use arrow_array::{Array, ArrayRef, new_null_array};
 use arrow_buffer::{BooleanBuffer, BooleanBufferBuilder, Buffer, NullBuffer};
 use arrow_schema::DataType;
 use deepsize::{Context, DeepSizeOf};
-use pennon_format::{Fetched, Result, ensure_intact};
+use pennon_format::{Fetched, Result};
 
 use super::dictionary::{Items, keyed, spell};
 use super::fetch::{Supply, Wanted};
@@ -52,11 +52,8 @@ impl Resident {
                     let mut words = ArrayBuilder::new(&DataType::Binary, 0)?;
                     words.values.push_blanks(1)?;
                     let mut words = resident.decode(items, *count, words)?;
-                    ensure_intact!(
-                        words.take_nulls().is_none(),
-                        "its dictionary of text has a null"
-                    );
-                    Items::Words(Dictionary::new(words.values, &DataType::Binary)?)
+                    let nulls = words.take_nulls();
+                    Items::Words(Dictionary::new(words.values, &DataType::Binary)?, nulls)
                 }
             });
             if !layout.is_framed() {
@@ -182,13 +179,13 @@ impl<'a> ArrayBuilder<'a> {
                 Body::Dictionary { keys, .. },
                 out @ Values::Variable(_),
                 _,
-                Some(Items::Words(words)),
+                Some(Items::Words(words, nulls)),
             ) if keys.bits == 8 && node.validity.is_none() => {
                 let mut gathered = FixedValues::new(1);
                 for entries in entries {
                     gathered.append(supply.bytes(*keys, entries.clone())?)?;
                 }
-                spell(words, &gathered, out)?
+                spell(words, nulls.as_ref(), &gathered, out)?
             }
             (Body::Packed(bytes), Values::Packed(members), ..) => {
                 let rows = fixed::packed_rows(*bytes, members, entries)?;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow_array::types::ArrowDictionaryKeyType;
 use arrow_array::{Array, ArrayRef, DictionaryArray, PrimitiveArray, downcast_integer_array};
-use arrow_buffer::{ArrowNativeType, BooleanBuffer};
+use arrow_buffer::{ArrowNativeType, BooleanBuffer, NullBuffer};
 use arrow_schema::{ArrowError, DataType};
 use deepsize::{Context, DeepSizeOf};
 use pennon_format::{Error, Result};
@@ -18,15 +18,16 @@ use crate::values::{FixedValues, Values, mismatch};
 #[derive(Debug)]
 pub(super) enum Items {
     Typed(ArrayRef),
-    /// Binaries, behind an empty one for key 0.
-    Words(Dictionary),
+    /// Binaries, behind an empty one for key 0. A page of nothing but nulls has a null among
+    /// them, and only then is there a bitmap.
+    Words(Dictionary, Option<NullBuffer>),
 }
 
 impl DeepSizeOf for Items {
     fn deep_size_of_children(&self, context: &mut Context) -> usize {
         match self {
             Self::Typed(items) => items.get_array_memory_size(),
-            Self::Words(words) => words.deep_size_of_children(context),
+            Self::Words(words, _) => words.deep_size_of_children(context),
         }
     }
 }
@@ -34,13 +35,21 @@ impl DeepSizeOf for Items {
 /// Appends the word of each of `keys`, and returns their validity unless all are valid.
 pub(super) fn spell(
     words: &Dictionary,
+    nulls: Option<&NullBuffer>,
     keys: &FixedValues,
     out: &mut Values,
 ) -> Result<Option<BooleanBuffer>> {
     words.check(&DataType::Binary, keys)?;
     words.gather(keys, out)?;
     let keys = keys.typed::<u8>();
-    Ok(keys.contains(&0).then(|| BooleanBuffer::collect_bool(keys.len(), |entry| keys[entry] != 0)))
+    Ok(match nulls {
+        None => {
+            keys.contains(&0).then(|| BooleanBuffer::collect_bool(keys.len(), |at| keys[at] != 0))
+        }
+        Some(nulls) => {
+            Some(keys.iter().map(|&key| key != 0 && nulls.is_valid(key.into())).collect())
+        }
+    })
 }
 
 /// The dictionary array of stored `keys`, with its nulls in the keys as Arrow users expect.

@@ -56,7 +56,7 @@ fn to_type(array: &ArrayRef, wanted: &DataType, shown: Option<&NullBuffer>) -> R
             let wide = array.as_primitive::<Decimal64Type>().unary::<_, Decimal128Type>(i128::from);
             Arc::new(wide.with_data_type(wanted.clone()))
         }
-        (Dictionary(from, values), Dictionary(to, value)) if from == to && is_flat(values) => {
+        (Dictionary(from, _), Dictionary(to, value)) if from == to => {
             let dictionary = array.as_any_dictionary();
             dictionary.with_values(to_type(dictionary.values(), value, None)?)
         }
@@ -104,10 +104,6 @@ fn to_type(array: &ArrayRef, wanted: &DataType, shown: Option<&NullBuffer>) -> R
             return Err(Error::invalid(format_args!("its type is {found}, not {wanted}")));
         }
     })
-}
-
-fn is_flat(data_type: &DataType) -> bool {
-    !matches!(data_type, Dictionary(..) | RunEndEncoded(..))
 }
 
 fn copy_bytes<'a, T: ByteArrayType<Offset = i32>>(

@@ -64,6 +64,13 @@ impl<W: Write> Body<W> {
         let column = &mut self.columns[column];
         if self.version != FileVersion::V2_0 {
             message.priority = column.rows;
+        } else if let Some(last) = column.pages.last_mut()
+            && page.buffers.is_empty()
+            && last.encoding == message.encoding
+        {
+            // pylance reads a struct's own column only if it is a single page.
+            last.length += message.length;
+            return Ok(());
         }
         column.rows += page.rows / page.entries_per_row;
         column.pages.push(message);

@@ -46,6 +46,11 @@ impl Builder {
         self
     }
 
+    pub fn extension(mut self, name: &str) -> Self {
+        self.metadata.insert("ARROW:extension:name".into(), name.into());
+        self
+    }
+
     pub fn try_write(&self, pieces: &[ArrayRef]) -> Result<File, WriteError> {
         let field = arrow_schema::Field::new("x", pieces[0].data_type().clone(), true);
         let arrow =

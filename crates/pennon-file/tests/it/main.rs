@@ -3,6 +3,9 @@
 mod damage;
 mod encodings;
 mod file;
+mod json;
 mod reads;
 mod round_trip;
 mod statistics;
+mod storable;
+mod v20;
