@@ -23,6 +23,8 @@ pub(crate) struct Keys {
     /// Each dictionary, with the first slot whose key refers to it. Keys of valid slots are in
     /// range.
     parts: Vec<(ArrayRef, usize)>,
+    /// The parts that are no dictionaries but one value for each slot, with repeats and blanks.
+    plain_parts: Vec<usize>,
 }
 
 impl Keys {
@@ -42,6 +44,7 @@ impl Keys {
     /// Adds one slot for each of `values`.
     pub(crate) fn add_plain(&mut self, values: ArrayRef) -> Result<()> {
         self.start_part(&values, values.len())?;
+        self.plain_parts.push(self.parts.len() - 1);
         self.keys.extend(0..values.len() as u32);
         Ok(())
     }
@@ -71,10 +74,10 @@ impl Keys {
         let items: usize = self.parts.iter().map(|(values, _)| values.len()).sum();
         let values = match &self.parts[..] {
             [] => new_empty_array(value_type),
-            [(only, _)] if items <= capacity => only.clone(),
+            [(only, _)] if items <= capacity && self.plain_parts.is_empty() => only.clone(),
             // Unused items, such as the categories of a data frame, stay where that is cheap.
             _ => match (items <= 4 * self.keys.len() + 1024)
-                .then(|| self.merge(None, true, capacity))
+                .then(|| self.merge(nulls.as_ref(), true, capacity))
             {
                 Some(Ok(values)) => values,
                 _ => self.merge(nulls.as_ref(), false, capacity)?,
@@ -116,7 +119,7 @@ impl Keys {
                     })
                 })
             };
-            if keep_unused {
+            if keep_unused && self.plain_parts.binary_search(&part).is_err() {
                 (0..values.len()).for_each(|item| _ = number(item));
             }
             let end = self.parts.get(part + 1).map_or(keys.len(), |(_, next)| *next);
