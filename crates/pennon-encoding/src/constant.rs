@@ -12,7 +12,7 @@ use crate::dictionary::Dictionary;
 use crate::leaf_builder::Levels;
 use crate::levels::{Layers, Shredded};
 use crate::stream::{FixedStream, Stream};
-use crate::values::{FixedValues, Values};
+use crate::values::{FixedValues, Values, is_memberless};
 use crate::{Cursor, EncodedBuffer, EncodedPage, LeafBuilder, LeafPath, PrefixSums};
 
 /// A longer fixed-width value goes into a buffer.
@@ -36,7 +36,11 @@ impl ConstantPlan {
         rows: u64,
         buffers: &[Fetched<'_>],
     ) -> Result<Self> {
-        let layers = Layers::parse(&layout.layers)?;
+        let layers = if is_memberless(&path.data_type) && buffers.is_empty() {
+            Layers::parse(&vec![pb::RepDefLayer::RepdefAllValidItem.into(); path.nestings.len()])?
+        } else {
+            Layers::parse(&layout.layers)?
+        };
         let none: &[u8] = &[];
         let (value, rep, def) = match buffers {
             [] => (None, none, none),
@@ -146,12 +150,15 @@ fn levels(bytes: &[u8], codec: Option<&pb::CompressiveEncoding>, count: u64) -> 
     Ok(levels.get().to_vec())
 }
 
-/// A page in which no slot is valid.
+/// A page in which no slot has a value.
 pub(crate) fn encode_nulls(shredded: &Shredded, version: FileVersion) -> Result<EncodedPage> {
     let mut layout =
         pb::ConstantLayout { layers: shredded.layers.to_message(), ..Default::default() };
     let mut buffers = Vec::new();
-    if layout.layers.len() > 1 {
+    if is_memberless(shredded.values.data_type()) && shredded.def.is_empty() {
+        // With no null around it, such a struct has this one layer at any depth.
+        layout.layers = vec![pb::RepDefLayer::RepdefNullableItem.into()];
+    } else if layout.layers.len() > 1 {
         let streams = [
             (&shredded.rep, &mut layout.rep_compression, &mut layout.num_rep_values),
             (&shredded.def, &mut layout.def_compression, &mut layout.num_def_values),

@@ -11,6 +11,7 @@ use crate::levels::{Descent, Shredded, shred};
 use crate::miniblock::MiniBlockValues;
 use crate::settings::Settings;
 use crate::stream::Stream;
+use crate::values::is_memberless;
 use crate::{EncodedPage, constant, fullzip, miniblock, packed};
 
 /// Fixed-width values from this size on are zipped: a row is then found by arithmetic, and a scan
@@ -55,7 +56,7 @@ impl FieldEncoder {
         }
         if shape == FieldShape::Leaf {
             if let DataType::Struct(members) = &data_type {
-                // Other readers would give a null for each of them.
+                // pylance does not support it.
                 if members.is_empty() && path.iter().any(|step| !matches!(step, Descent::Member(_)))
                 {
                     return Err(blame(Error::invalid(
@@ -136,7 +137,9 @@ impl FieldEncoder {
         single_row: bool,
     ) -> Result<Option<EncodedPage>> {
         let (array, nulls) = (&shredded.values, shredded.nulls.as_ref());
-        if nulls.map_or(0, |nulls| nulls.null_count()) == array.len() {
+        if nulls.map_or(0, |nulls| nulls.null_count()) == array.len()
+            || is_memberless(array.data_type())
+        {
             return constant::encode_nulls(shredded, self.version).map(Some);
         }
         let chooser = Chooser { settings, sparse: shredded.entries() > 8 * array.len() };
@@ -158,8 +161,11 @@ impl FieldEncoder {
                 return Err(Error::invalid("a dictionary's keys are not integers"));
             };
             return chunk_or(chooser.indexed(items, keys)?, &|| {
-                let plain = arrow_select::take::take(dictionary.values(), dictionary.keys(), None);
-                zip(Stream::of(&plain.map_err(Error::overflow)?, nulls)?)
+                // pylance reads a dictionary column from chunks only.
+                Err(Error::invalid(
+                    "a row has too many null or empty lists in a run for a dictionary; \
+                     cast the dictionary to its values",
+                ))
             });
         }
         if let Some(members) = array.as_struct_opt() {

@@ -14,6 +14,7 @@ use pennon_format::{Error, Result};
 
 use super::Layers;
 use crate::concat_dictionaries;
+use crate::values::is_memberless;
 
 /// One step from a field towards a leaf.
 #[derive(Clone, Copy, Debug)]
@@ -120,6 +121,10 @@ fn concat(slices: &[ArrayRef], data_type: &DataType) -> Result<ArrayRef> {
     match (slices, data_type) {
         ([], _) => Ok(new_empty_array(data_type)),
         ([only], _) => Ok(only.clone()),
+        _ if is_memberless(data_type) => {
+            let len = slices.iter().map(|slice| slice.len()).sum();
+            Ok(std::sync::Arc::new(arrow_array::StructArray::new_empty_fields(len, None)))
+        }
         (_, DataType::Dictionary(..)) => concat_dictionaries(slices),
         _ => {
             let slices: Vec<&dyn Array> = slices.iter().map(AsRef::as_ref).collect();
@@ -167,15 +172,10 @@ fn walk(
             }
         };
     }
-    if matches!(array.data_type(), DataType::Struct(members) if members.is_empty()) {
-        if entries.mark_nulls(array.nulls(), 1) {
-            return Err(Error::invalid(
-                "the Lance format cannot hold a null struct without members",
-            ));
-        }
-        array = arrow_array::new_null_array(&DataType::Null, array.len());
-    }
     used[1] |= entries.mark_nulls(array.logical_nulls().as_ref(), 1);
+    if used[1] && is_memberless(array.data_type()) {
+        return Err(Error::invalid("the Lance format cannot hold a null struct without members"));
+    }
     Ok((entries, array))
 }
 

@@ -70,6 +70,11 @@ pub(crate) fn fixed_width(data_type: &DataType) -> Option<usize> {
     }
 }
 
+/// Whether the type is a struct without members, whose pages hold no values.
+pub(crate) fn is_memberless(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Struct(members) if members.is_empty())
+}
+
 impl Values {
     pub(crate) fn new(data_type: &DataType) -> Result<Self> {
         use DataType::*;
