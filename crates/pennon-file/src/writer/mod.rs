@@ -2,6 +2,7 @@
 //! a fixed order, so that the same input always gives the same bytes.
 
 mod body;
+mod nullability;
 mod pending;
 mod workers;
 
@@ -81,7 +82,7 @@ pub struct FileWriter<W: Write> {
     workers: Workers<Result<Encoded, Error>>,
     body: Body<W>,
     rows: u64,
-    /// Arrow bytes taken in so far.
+    /// The memory of the input so far.
     input_bytes: u64,
 }
 
@@ -139,13 +140,7 @@ impl Encoder {
                 array.data_type()
             )));
         }
-        if !field.nullable && array.logical_null_count() > 0 {
-            return Err(Error::invalid(format_args!(
-                "column {:?} is not nullable, but the data has nulls",
-                field.name
-            )));
-        }
-        Ok(())
+        nullability::check(field, array)
     }
 }
 
@@ -242,7 +237,7 @@ impl<W: Write> FileWriter<W> {
         for field in 0..self.fields.len() {
             while let Some(rows) = self.fields[field].1.cut(stale) {
                 let encoder = self.fields[field].0.clone();
-                self.workers.submit(rows.bytes, move || encoder.encode(&rows));
+                self.workers.submit(rows.bytes + rows.extra, move || encoder.encode(&rows));
                 while let Some(encoded) = self.workers.next_due() {
                     self.store(encoded?)?;
                 }

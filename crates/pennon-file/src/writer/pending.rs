@@ -12,6 +12,8 @@ use arrow_schema::DataType;
 
 /// Bounds the work of opening a page of very narrow values.
 const MAX_PAGE_ROWS: usize = 1 << 20;
+/// About what an array takes to keep, however few its rows.
+const MIN_PIECE_BYTES: u64 = 1024;
 
 /// Consecutive rows of one field. No piece is empty.
 pub(super) struct Rows {
@@ -19,12 +21,23 @@ pub(super) struct Rows {
     pub(super) first: u64,
     pub(super) pieces: Vec<ArrayRef>,
     pub(super) bytes: u64,
+    /// The memory that they hold beyond `bytes`.
+    pub(super) extra: u64,
+}
+
+struct Piece {
+    array: ArrayRef,
+    /// The amount of input that the writer had seen before it.
+    arrived_at: u64,
+    /// The memory that it holds beyond the size of its rows.
+    extra: u64,
 }
 
 pub(super) struct Pending {
     target_bytes: u64,
-    /// Each piece with the amount of input that the writer had seen before it.
-    pieces: VecDeque<(ArrayRef, u64)>,
+    pieces: VecDeque<Piece>,
+    /// The address and size of each dictionary in the latest piece.
+    dictionaries: Vec<(usize, u64)>,
     first_row: u64,
     rows: usize,
     bytes: u64,
@@ -33,21 +46,31 @@ pub(super) struct Pending {
 impl Pending {
     pub(super) fn new(target_bytes: u64) -> Self {
         let target_bytes = target_bytes.max(1);
-        Self { target_bytes, pieces: VecDeque::new(), first_row: 0, rows: 0, bytes: 0 }
+        Self {
+            target_bytes,
+            pieces: VecDeque::new(),
+            dictionaries: Vec::new(),
+            first_row: 0,
+            rows: 0,
+            bytes: 0,
+        }
     }
 
-    /// Adds rows and returns their size.
-    pub(super) fn push(&mut self, piece: ArrayRef, arrived_at: u64) -> u64 {
-        let bytes = size(&piece);
-        self.rows += piece.len();
+    /// Adds rows and returns the memory that they hold. A dictionary counts when it first comes.
+    pub(super) fn push(&mut self, array: ArrayRef, arrived_at: u64) -> u64 {
+        let (bytes, earlier) = (size(&array), std::mem::take(&mut self.dictionaries));
+        find_dictionaries(&array, &mut self.dictionaries);
+        let new = self.dictionaries.iter().filter(|dictionary| !earlier.contains(dictionary));
+        let extra = MIN_PIECE_BYTES.saturating_sub(bytes) + new.map(|(_, size)| size).sum::<u64>();
+        self.rows += array.len();
         self.bytes += bytes;
-        self.pieces.push_back((piece, arrived_at));
-        bytes
+        self.pieces.push_back(Piece { array, arrived_at, extra });
+        bytes + extra
     }
 
     /// The rows of the next page, if it is full or its first rows arrived before `stale`.
     pub(super) fn cut(&mut self, stale: u64) -> Option<Rows> {
-        let arrived_at = self.pieces.front()?.1;
+        let arrived_at = self.pieces.front()?.arrived_at;
         let mut count = if self.bytes >= self.target_bytes || self.rows >= MAX_PAGE_ROWS {
             let fitting =
                 self.rows as u128 * u128::from(self.target_bytes) / u128::from(self.bytes);
@@ -64,11 +87,11 @@ impl Pending {
             rows = self.peek(count);
         }
         for taken in &rows.pieces {
-            if let Some((piece, arrived_at)) = self.pieces.pop_front()
-                && taken.len() < piece.len()
-            {
-                let rest = piece.slice(taken.len(), piece.len() - taken.len());
-                self.pieces.push_front((rest, arrived_at));
+            let Some(piece) = self.pieces.pop_front() else { break };
+            rows.extra += piece.extra;
+            if taken.len() < piece.array.len() {
+                let array = piece.array.slice(taken.len(), piece.array.len() - taken.len());
+                self.pieces.push_front(Piece { array, ..piece });
             }
         }
         self.first_row += count as u64;
@@ -79,7 +102,7 @@ impl Pending {
 
     fn peek(&self, mut count: usize) -> Rows {
         let mut pieces = Vec::new();
-        for (piece, _) in &self.pieces {
+        for Piece { array: piece, .. } in &self.pieces {
             if count == 0 {
                 break;
             }
@@ -87,7 +110,27 @@ impl Pending {
             count -= count.min(piece.len());
         }
         let bytes = pieces.iter().map(|piece| size(piece)).sum();
-        Rows { first: self.first_row, pieces, bytes }
+        Rows { first: self.first_row, pieces, bytes, extra: 0 }
+    }
+}
+
+fn find_dictionaries(array: &dyn Array, found: &mut Vec<(usize, u64)>) {
+    match array.data_type() {
+        DataType::Dictionary(..) => {
+            let values = array.as_any_dictionary().values();
+            let address = values.to_data().buffers().first().map(|buffer| buffer.as_ptr().addr());
+            found.push((address.unwrap_or(0), size(values)));
+        }
+        DataType::List(_) => find_dictionaries(array.as_list::<i32>().values(), found),
+        DataType::LargeList(_) => find_dictionaries(array.as_list::<i64>().values(), found),
+        DataType::Map(..) => find_dictionaries(array.as_map().entries(), found),
+        DataType::FixedSizeList(..) => {
+            find_dictionaries(array.as_fixed_size_list().values(), found)
+        }
+        DataType::Struct(_) => {
+            array.as_struct().columns().iter().for_each(|member| find_dictionaries(member, found));
+        }
+        _ => {}
     }
 }
 
@@ -120,5 +163,27 @@ fn size(array: &dyn Array) -> u64 {
         }
         DataType::Dictionary(key, _) => rows * key.primitive_width().unwrap_or(1) as u64,
         other => rows * other.primitive_width().unwrap_or(1) as u64,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow_array::{DictionaryArray, Int8Array, Int64Array};
+
+    use super::*;
+
+    #[test]
+    fn tiny_pieces_and_new_dictionaries_count_as_the_memory_that_they_hold() {
+        let piece = || -> ArrayRef {
+            let values = Arc::new(Int64Array::from_iter_values(0..1000));
+            Arc::new(DictionaryArray::new(Int8Array::from(vec![0]), values))
+        };
+        let (mut pending, first) = (Pending::new(1 << 20), piece());
+        let held = [first.clone(), first, piece()].map(|piece| pending.push(piece, 0));
+        assert_eq!(held, [MIN_PIECE_BYTES + 8000, MIN_PIECE_BYTES, MIN_PIECE_BYTES + 8000]);
+        let rows = pending.cut(1).unwrap();
+        assert_eq!((rows.bytes, rows.bytes + rows.extra), (3, held.iter().sum()));
     }
 }
