@@ -106,9 +106,9 @@ fn picks_the_form_by_the_shape_of_the_page() {
 #[test]
 fn the_uniform_form_answers_like_the_flat_one() {
     // One more chunk, of another length, forces the flat form on the same first chunks.
-    for last in [1, 2, 16] {
-        let uniform = flat(&[3; 9], 1 << (last as u64).ilog2(), 72);
-        let general = flat(&[&[3; 9][..], &[(last as u64).ilog2()]].concat(), 1, 72);
+    for last in [1u64, 2, 16] {
+        let uniform = flat(&[3; 9], 1 << last.ilog2(), 72);
+        let general = flat(&[&[3; 9][..], &[last.ilog2()]].concat(), 1, 72);
         assert!(matches!(uniform.row_mapping(), RowMapping::UniformFlat { .. }));
         assert!(matches!(general.row_mapping(), RowMapping::Flat { .. }));
         assert_eq!(spelled_out(&uniform), spelled_out(&general)[..10]);
