@@ -118,6 +118,7 @@ pub enum Function {
     /// `||`
     Concat,
     DatePart(DatePart),
+    DateTrunc(DatePart),
     ArrayLength,
     ArrayHas,
     ArrayElement,
@@ -152,7 +153,7 @@ impl Bound {
             Op::Call(Add | Subtract | Multiply | Divide | Mod | Negate | Abs | Round) => {
                 !data_type.is_floating()
             }
-            Op::Call(DatePart(_) | Substr) => true,
+            Op::Call(DatePart(_) | DateTrunc(_) | Substr) => true,
             _ => false,
         };
         let can_fail = fails_itself || args.iter().any(Bound::can_fail);

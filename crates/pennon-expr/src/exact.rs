@@ -7,6 +7,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
+use arrow_array::timezone::Tz;
 use arrow_array::types::*;
 use arrow_array::{ArrayRef, PrimitiveArray, downcast_integer, downcast_temporal};
 use arrow_buffer::i256;
@@ -14,7 +15,7 @@ use arrow_cast::parse::{string_to_datetime, string_to_time_nanoseconds};
 use arrow_schema::{DataType, IntervalUnit, TimeUnit};
 
 use crate::Literal;
-use crate::eval::cast;
+use crate::eval::{cast, is_wall_clock, offset_of_wall_clock, zone_of};
 
 /// `digits / 10^scale`, in seconds if it is a time.
 #[derive(Clone, Copy, Debug)]
@@ -193,6 +194,13 @@ impl Exact {
         (dividend.wrapping_div(divisor) - i256::from(i32::from(negative && !exact)), exact)
     }
 
+    /// The moment at which the clocks of `zone` show this.
+    fn in_zone(self, zone: Tz) -> Option<Self> {
+        let seconds = i64::try_from(self.floor(1, 0).0.to_i128()?).ok()?;
+        let offset = i256::from(offset_of_wall_clock(zone, seconds)) * power_of_ten(self.scale)?;
+        Some(Self { digits: self.digits - offset, scale: self.scale })
+    }
+
     fn place(self, to: &DataType) -> Option<(Literal, Ordering)> {
         fn one<T: ArrowPrimitiveType>(value: T::Native, to: &DataType) -> ArrayRef {
             Arc::new(PrimitiveArray::<T>::from_value(value, 1).with_data_type(to.clone()))
@@ -217,6 +225,13 @@ impl Exact {
     }
 }
 
+/// Whether a constant is a date or a time that does not say which zone it is in.
+fn lacks_zone(value: &Literal) -> bool {
+    let Some(text) = value.as_str() else { return is_wall_clock(value.data_type()) };
+    let after_date = text.trim().get("2024-02-29T".len()..).unwrap_or_default();
+    after_date.chars().all(|c| c.is_ascii_digit() || c == ':' || c == '.')
+}
+
 /// A value of type `to` with no other between it and `value`, and how it compares with `value`.
 /// `None` if the two do not compare. `value` is not null.
 pub(crate) fn place(value: &Literal, to: &DataType) -> Option<(Literal, Ordering)> {
@@ -225,7 +240,11 @@ pub(crate) fn place(value: &Literal, to: &DataType) -> Option<(Literal, Ordering
         return Some((value.clone(), Ordering::Equal));
     }
     if let Some((line, ..)) = ticks_of(to) {
-        return Exact::of(value, line)?.place(to);
+        let exact = Exact::of(value, line)?;
+        return match zone_of(to).ok()? {
+            Some(zone) if lacks_zone(value) => exact.in_zone(zone)?.place(to),
+            _ => exact.place(to),
+        };
     }
     if to.is_floating() {
         return place_float(value, to);

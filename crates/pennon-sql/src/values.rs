@@ -34,7 +34,8 @@ pub(crate) fn text_of(tree: &ast::Expr) -> Option<&str> {
     }
 }
 
-/// The Arrow type for a cast. If it is of a constant `text`, the type has room for all its digits.
+/// The Arrow type for a cast. If it is of a constant `text`, the type has room for all its digits
+/// and for its time zone.
 pub(crate) fn data_type(sql: &ast::DataType, text: Option<&str>) -> Result<DataType> {
     use ast::DataType as Sql;
     let unsupported = || Error::invalid(format_args!("the type {sql} is not supported"));
@@ -84,7 +85,10 @@ pub(crate) fn data_type(sql: &ast::DataType, text: Option<&str>) -> Result<DataT
             DataType::Timestamp(unit(precision), Some("UTC".into()))
         }
         Sql::Timestamp(precision, _) | Sql::Datetime(precision) => {
-            DataType::Timestamp(unit(precision), None)
+            let after_date = text.and_then(|text| text.trim().get("2024-02-29T".len()..));
+            let is_clock = |c: char| c.is_ascii_digit() || c == ':' || c == '.';
+            let has_zone = after_date.is_some_and(|rest| !rest.chars().all(is_clock));
+            DataType::Timestamp(unit(precision), has_zone.then(|| "UTC".into()))
         }
         Sql::Interval { fields: None, .. } => DataType::Interval(IntervalUnit::MonthDayNano),
         _ => return Err(unsupported()),

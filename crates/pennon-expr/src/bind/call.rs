@@ -224,6 +224,20 @@ fn special(name: &str, args: Vec<Bound>) -> Result<Option<Bound>> {
                 .ok_or_else(|| Error::invalid(format_args!("{part:?} is not a part of a date")))?;
             apply(F::DatePart(part), vec![value.clone()])?
         }
+        ("date_trunc" | "datetrunc", [part, value]) => {
+            use DatePart::*;
+            let part = part.as_literal().and_then(Literal::as_str).map(str::to_lowercase);
+            let (Some(part), Some(to)) = (
+                part.as_deref().and_then(date_part),
+                common(value.data_type(), &Timestamp(TimeUnit::Second, None)),
+            ) else {
+                return Ok(None);
+            };
+            if !matches!(part, Year | Quarter | Month | Week | Day | Hour | Minute | Second) {
+                return Err(Error::invalid(format_args!("cannot truncate a time to its {part}")));
+            }
+            apply(F::DateTrunc(part), vec![convert(value.clone(), &to)?])?
+        }
         ("make_array", _) => apply(F::MakeArray, unify(args)?.0)?,
         ("array_has" | "array_contains" | "list_has" | "list_contains", [list, item]) => {
             let Some(items) = item_type(list.data_type()) else { return Ok(None) };

@@ -1,18 +1,16 @@
 //! Conversions between types.
 
-use arrow_array::{ArrayRef, make_array};
+use arrow_array::ArrayRef;
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::DataType;
 use pennon_format::Result;
 
+use super::times::{in_zone, is_wall_clock, zone_of};
 use crate::invalid;
 
-/// Arrow's cast, except that a time without a zone is in UTC, whatever zone it moves to.
 pub(crate) fn cast(array: &ArrayRef, to: &DataType, or_null: bool) -> Result<ArrayRef> {
-    if let DataType::Timestamp(unit, Some(_)) = to {
-        let in_utc = cast(array, &DataType::Timestamp(*unit, None), or_null)?;
-        let relabelled = in_utc.to_data().into_builder().data_type(to.clone()).build();
-        return relabelled.map(make_array).map_err(invalid);
+    if let (Some(zone), true) = (zone_of(to)?, is_wall_clock(array.data_type())) {
+        return in_zone(array, to, zone, or_null);
     }
     cast_with_options(array, to, &CastOptions { safe: or_null, ..Default::default() })
         .map_err(invalid)

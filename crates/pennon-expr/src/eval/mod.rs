@@ -8,6 +8,7 @@ mod compare;
 mod lists;
 mod numbers;
 mod text;
+mod times;
 
 use std::sync::Arc;
 
@@ -24,6 +25,7 @@ use pennon_format::{Error, Result};
 pub(crate) use self::cast::{cast, plain};
 pub(crate) use self::compare::compare;
 pub(crate) use self::lists::list_parts;
+pub(crate) use self::times::{is_wall_clock, offset_of_wall_clock, zone_of};
 use crate::{Bound, ColumnPath, Function, Literal, Op, invalid};
 
 /// A value for each row, or one for them all.
@@ -288,6 +290,7 @@ fn call(function: Function, args: &[Value], rows: usize) -> Result<ArrayRef> {
             numbers::of_doubles(function, args)
         }
         DatePart(part) => arrow_arith::temporal::date_part(&args[0].array, part).map_err(invalid),
+        DateTrunc(part) => times::truncate(&args[0].array, part),
         ArrayLength => lists::length(&args[0].array),
         ArrayHas => lists::has(&args[0].array, &args[1].spread(rows)?),
         ArrayElement => lists::element(&args[0].array, &args[1].spread(rows)?),

@@ -105,7 +105,8 @@ fn timestamps_against_other_units(#[case] unit: TimeUnit, #[case] tick: i128) {
     let kind = DataType::Timestamp(unit, Some("Asia/Tokyo".into()));
     let column = cast(&Int64Array::from(values.to_vec()), &kind).unwrap();
     for micros in [i64::MIN, -1_000_001, -1000, -1, 0, 1, 1_000_000, i64::MAX] {
-        let constant = lit(micros).cast(DataType::Timestamp(TimeUnit::Microsecond, None));
+        let constant =
+            lit(micros).cast(DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())));
         let orders = values.map(|v| Some((i128::from(v) * tick).cmp(&(i128::from(micros) * 1000))));
         check(&column, &constant, NanOrder::Greatest, &orders);
     }

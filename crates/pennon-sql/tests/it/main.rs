@@ -19,6 +19,7 @@ fn rows() -> RecordBatch {
     let lists = [Some(vec![Some(1), None, Some(3)]), Some(vec![]), None];
     let home = StructArray::try_from(vec![("Zip Code", column("Int32", ["1", "2", "-"]))]).unwrap();
     let moments = ["2024-02-29T12:00:00", "1969-12-31T23:59:59", "-"];
+    let around_changes = ["2024-03-10T07:30:00Z", "2024-11-03T05:30:00Z", "2024-11-03T06:30:00Z"];
     RecordBatch::try_from_iter([
         ("a", column("Int32", ["7", "-7", "-"])),
         ("zero", column("Int64", ["0", "2", "0"])),
@@ -29,6 +30,7 @@ fn rows() -> RecordBatch {
         ("s", column("Utf8", ["été 50%", "12", "-"])),
         ("coded", column("Dictionary(Int8, Utf8)", ["red", "-", "red"])),
         ("ts", column("Timestamp(s)", moments)),
+        ("york", column("Timestamp(ms, \"America/New_York\")", around_changes)),
         ("day", column("Date32", ["2024-02-29", "1970-01-01", "-"])),
         ("nums", Arc::new(ListArray::from_iter_primitive::<Int64Type, _, _>(lists))),
         ("home", Arc::new(home)),
@@ -107,6 +109,14 @@ fn values(expr: &Expr) -> Result<String, Error> {
 #[case("ts < timestamp '1969-12-31 23:59:59.000000001'", "false|true|-")]
 #[case("ts = timestamp '2024-02-29 13:00:00+01:00'", "true|false|-")]
 #[case("day < '2024-02-29 00:00:01'", "true|true|-")]
+#[case("york IN ('2024-03-10 02:30:00', timestamp '2024-11-03 01:30:00')", "true|true|false")]
+#[case("york = '2024-11-03 01:30:00-05:00'", "false|false|true")]
+#[case("york = timestamp '2024-11-03 06:30:00Z'", "false|false|true")]
+#[case("date_trunc('day', york) = york::date", "true|true|true")]
+#[case("york - date_trunc('hour', york) = INTERVAL '30 minutes'", "true|true|true")]
+#[case("date_trunc('quarter', ts)", "2024-01-01T00:00:00|1969-10-01T00:00:00|-")]
+#[case("york < date '2024-11-03' + INTERVAL '90 minutes'", "true|false|false")]
+#[case("york - day < INTERVAL '10 days 3 hours'", "true|false|-")]
 #[case("day + 1", "2024-03-01|1970-01-02|-")]
 #[case("day - date '1970-01-01'", "19782|0|-")]
 #[case("day + INTERVAL 1 YEAR", "2025-02-28T00:00:00|1971-01-01T00:00:00|-")]
