@@ -3,12 +3,21 @@
 use arrow_schema::ArrowError;
 use pennon::Error;
 use pyo3::exceptions::{PyFileExistsError, PyOSError};
-use pyo3::{PyErr, PyResult, import_exception};
+use pyo3::panic::PanicException;
+use pyo3::{PyErr, PyResult, Python, import_exception};
 
 import_exception!(pennon._errors, InvalidInputError);
 import_exception!(pennon._errors, NotFoundError);
 import_exception!(pennon._errors, OutOfRangeError);
 import_exception!(pennon._errors, UnsupportedError);
+
+pub(crate) fn load_classes(py: Python<'_>) {
+    py.get_type::<InvalidInputError>();
+    py.get_type::<NotFoundError>();
+    py.get_type::<OutOfRangeError>();
+    py.get_type::<UnsupportedError>();
+    py.get_type::<PanicException>();
+}
 
 fn exception(error: Error) -> PyErr {
     let message = error.to_string();

@@ -10,23 +10,34 @@ use arrow_array::types::{Int64Type, UInt64Type};
 use arrow_array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, StructArray, make_array};
 use arrow_schema::{DataType, Schema, SchemaRef};
 use pyo3::exceptions::{PyOverflowError, PyTypeError};
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyCapsule, PyList};
+use pyo3::types::{PyCapsule, PyList, PyString};
 
 use crate::error::OrRaise;
 
 const SCHEMA: &CStr = c"arrow_schema";
 const ARRAY: &CStr = c"arrow_array";
 
-/// A class method of pyarrow, looked up once.
-macro_rules! pyarrow {
-    ($py:expr, $class:literal, $method:literal) => {{
-        static METHOD: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        let find = || $py.import("pyarrow")?.getattr($class)?.getattr($method).map(Bound::unbind);
-        METHOD.get_or_try_init($py, find)?.bind($py)
-    }};
+/// What each take needs of Python, looked up once.
+pub(crate) struct Handles {
+    import_batch: Py<PyAny>,
+    table_from_batches: Py<PyAny>,
+    array_protocol: Py<PyString>,
+}
+
+impl Handles {
+    pub(crate) fn get(py: Python<'_>) -> PyResult<&'static Self> {
+        static HANDLES: PyOnceLock<Handles> = PyOnceLock::new();
+        HANDLES.get_or_try_init(py, || {
+            let method = |class, name| py.import("pyarrow")?.getattr(class)?.getattr(name);
+            Ok(Self {
+                import_batch: method("RecordBatch", "_import_from_c")?.unbind(),
+                table_from_batches: method("Table", "from_batches")?.unbind(),
+                array_protocol: PyString::intern(py, "__arrow_c_array__").unbind(),
+            })
+        })
+    }
 }
 
 fn pointer<T>(capsule: &Bound<'_, PyAny>, name: &CStr) -> PyResult<NonNull<T>> {
@@ -34,13 +45,13 @@ fn pointer<T>(capsule: &Bound<'_, PyAny>, name: &CStr) -> PyResult<NonNull<T>> {
 }
 
 pub(crate) fn import_schema(schema: &Bound<'_, PyAny>) -> PyResult<Schema> {
-    let capsule = schema.call_method0(intern!(schema.py(), "__arrow_c_schema__"))?;
+    let capsule = schema.call_method0("__arrow_c_schema__")?;
     // SAFETY: a capsule of this name holds an `ArrowSchema`, and it outlives the reference.
     Schema::try_from(unsafe { pointer::<FFI_ArrowSchema>(&capsule, SCHEMA)?.as_ref() }).or_raise()
 }
 
 fn import_array(array: &Bound<'_, PyAny>) -> PyResult<ArrayRef> {
-    let capsules = array.call_method0(intern!(array.py(), "__arrow_c_array__"))?;
+    let capsules = array.call_method0(&Handles::get(array.py())?.array_protocol)?;
     let (schema, array): (Bound<'_, PyAny>, Bound<'_, PyAny>) = capsules.extract()?;
     let schema_pointer = pointer::<FFI_ArrowSchema>(&schema, SCHEMA)?;
     let array_pointer = pointer::<FFI_ArrowArray>(&array, ARRAY)?;
@@ -66,12 +77,11 @@ pub(crate) fn import_batch(batch: &Bound<'_, PyAny>, schema: &SchemaRef) -> PyRe
 /// Row numbers from an Arrow array, or from anything else that yields integers.
 pub(crate) fn import_rows(rows: &Bound<'_, PyAny>) -> PyResult<Vec<u64>> {
     let py = rows.py();
-    let offers =
-        |protocol| Ok::<_, PyErr>(!rows.is_instance_of::<PyList>() && rows.hasattr(protocol)?);
-    let array = if offers(intern!(py, "__arrow_c_array__"))? {
+    let is_list = rows.is_instance_of::<PyList>();
+    let array = if !is_list && rows.hasattr(&Handles::get(py)?.array_protocol)? {
         import_array(rows)?
-    } else if offers(intern!(py, "__array__"))? {
-        let numpy = rows.call_method0(intern!(py, "__array__"))?;
+    } else if !is_list && rows.hasattr("__array__")? {
+        let numpy = rows.call_method0("__array__")?;
         import_array(&py.import("pyarrow")?.call_method1("array", (numpy,))?)?
     } else {
         return rows.try_iter()?.map(|row| row?.extract::<u64>()).collect();
@@ -101,7 +111,8 @@ impl Exporter {
     pub(crate) fn new(py: Python<'_>, schema: SchemaRef) -> PyResult<Self> {
         let exported = FFI_ArrowSchema::try_from(&*schema).or_raise()?;
         let capsule = PyCapsule::new_with_value(py, exported, SCHEMA)?;
-        let twin = pyarrow!(py, "Schema", "_import_from_c_capsule").call1((capsule,))?.unbind();
+        let class = py.import("pyarrow")?.getattr("Schema")?;
+        let twin = class.call_method1("_import_from_c_capsule", (capsule,))?.unbind();
         Ok(Self { schema, twin })
     }
 
@@ -129,7 +140,7 @@ impl Exporter {
         );
         let mut array = FFI_ArrowArray::new(&StructArray::from(batch).into());
         let address = (&raw mut array).expose_provenance();
-        pyarrow!(py, "RecordBatch", "_import_from_c").call1((address, &self.twin))
+        Handles::get(py)?.import_batch.bind(py).call1((address, &self.twin))
     }
 
     pub(crate) fn table<'py>(
@@ -141,6 +152,6 @@ impl Exporter {
         for batch in batches {
             list.append(self.batch(py, batch)?)?;
         }
-        pyarrow!(py, "Table", "from_batches").call1((list, &self.twin))
+        Handles::get(py)?.table_from_batches.bind(py).call1((list, &self.twin))
     }
 }

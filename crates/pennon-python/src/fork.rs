@@ -11,7 +11,11 @@ use std::time::{Duration, Instant};
 
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyList};
+
+use crate::error::load_classes;
+use crate::ffi::Handles;
+use crate::table::Session;
 
 const NAP: Duration = Duration::from_micros(200);
 /// Work that takes longer is decoding or waiting for a disk, which it does without locks.
@@ -54,6 +58,8 @@ pub(crate) fn while_working<T>(working: bool, work: impl FnOnce() -> T) -> T {
 fn before(py: Python<'_>) {
     FORKING.fetch_add(1, SeqCst);
     let start = Instant::now();
+    // A thread that needs the GIL to release a lock of pyo3's gets it now.
+    py.detach(|| sleep(NAP));
     while WORKING.load(SeqCst) > 0 && start.elapsed() < PATIENCE {
         py.detach(|| sleep(NAP));
     }
@@ -71,7 +77,21 @@ fn after_in_child() {
     WORKING.store(0, SeqCst);
 }
 
+/// Whatever pyo3 looks up on first use, it looks up under a lock and with the GIL released. A fork
+/// by another thread would inherit that lock, so the first use is at import.
+fn use_everything_once(py: Python<'_>) -> PyResult<()> {
+    Handles::get(py)?;
+    load_classes(py);
+    PyList::empty(py).try_iter()?.size_hint();
+    py.get_type::<Session>().call1((0,))?;
+    let wrong_argument = py.get_type::<Session>().call1(("",));
+    let wrong_type = py.None().extract::<String>(py);
+    drop([wrong_argument.err(), wrong_type.err()].map(|error| error.map(|e| e.to_string())));
+    Ok(())
+}
+
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    use_everything_once(module.py())?;
     let Some(register) = module.py().import("os")?.getattr_opt("register_at_fork")? else {
         return Ok(());
     };

@@ -17,8 +17,9 @@ pub(crate) fn store(uri: &Path) -> PyResult<Store> {
     store.map_err(pennon::Error::from).or_raise()
 }
 
-fn microseconds(time: SystemTime) -> u128 {
-    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros()
+fn microseconds(time: SystemTime) -> u64 {
+    let since_1970 = time.duration_since(UNIX_EPOCH).unwrap_or_default();
+    u64::try_from(since_1970.as_micros()).unwrap_or(u64::MAX)
 }
 
 #[pyclass(frozen, module = "pennon._native")]
@@ -98,7 +99,7 @@ impl Table {
         self.dataset.version()
     }
 
-    fn timestamp(&self) -> u128 {
+    fn timestamp(&self) -> u64 {
         microseconds(self.dataset.timestamp())
     }
 
@@ -107,7 +108,7 @@ impl Table {
     }
 
     /// Each version's number and timestamp.
-    fn versions(&self, py: Python<'_>) -> PyResult<Vec<(u64, u128)>> {
+    fn versions(&self, py: Python<'_>) -> PyResult<Vec<(u64, u64)>> {
         let versions = wait(py, self.dataset.versions())?.or_raise()?;
         Ok(versions.iter().map(|info| (info.version, microseconds(info.timestamp))).collect())
     }

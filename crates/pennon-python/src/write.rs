@@ -47,10 +47,15 @@ fn next_batch(
     Ok(Some((import_batch(&batch?, schema)?, iterator.unbind())))
 }
 
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-pub(crate) struct Options {
-    mode: String,
+/// `target` is a location, or the version to build on. Each use of `memory://` is a new store.
+#[pyfunction]
+#[expect(clippy::too_many_arguments, reason = "most are keywords in Python")]
+pub(crate) fn write(
+    target: &Bound<'_, PyAny>,
+    schema: &Bound<'_, PyAny>,
+    batches: &Bound<'_, PyAny>,
+    session: &Session,
+    mode: &str,
     data_storage_version: Option<String>,
     max_rows_per_file: u64,
     max_bytes_per_file: u64,
@@ -59,18 +64,8 @@ pub(crate) struct Options {
     enable_v2_manifest_paths: bool,
     enable_stable_row_ids: bool,
     commit_message: Option<String>,
-}
-
-/// `target` is a location, or the version to build on. Each use of `memory://` is a new store.
-#[pyfunction]
-pub(crate) fn write(
-    target: &Bound<'_, PyAny>,
-    schema: &Bound<'_, PyAny>,
-    batches: &Bound<'_, PyAny>,
-    session: &Session,
-    options: Options,
 ) -> PyResult<Table> {
-    let mode = match options.mode.to_ascii_lowercase().as_str() {
+    let mode = match mode.to_ascii_lowercase().as_str() {
         "create" => WriteMode::Create,
         "append" => WriteMode::Append,
         "overwrite" => WriteMode::Overwrite,
@@ -88,20 +83,20 @@ pub(crate) fn write(
         Err(_) => Dataset::write(store(&target.extract::<PathBuf>()?)?, source),
     };
     write = (write.mode(mode).session(&session.0))
-        .max_rows_per_file(options.max_rows_per_file)
-        .max_bytes_per_file(options.max_bytes_per_file)
-        .v2_manifest_paths(options.enable_v2_manifest_paths)
-        .stable_row_ids(options.enable_stable_row_ids);
-    if let Some(version) = options.data_storage_version {
+        .max_rows_per_file(max_rows_per_file)
+        .max_bytes_per_file(max_bytes_per_file)
+        .v2_manifest_paths(enable_v2_manifest_paths)
+        .stable_row_ids(enable_stable_row_ids);
+    if let Some(version) = data_storage_version {
         write = write.file_version(version.parse::<FileVersion>().or_raise()?);
     }
-    if let Some(bytes) = options.data_cache_bytes {
+    if let Some(bytes) = data_cache_bytes {
         write = write.data_cache_bytes(bytes);
     }
-    if let Some(bytes) = options.max_page_bytes {
+    if let Some(bytes) = max_page_bytes {
         write = write.max_page_bytes(bytes);
     }
-    if let Some(message) = options.commit_message {
+    if let Some(message) = commit_message {
         write = write.commit_message(message);
     }
     wait(target.py(), write.into_future())?.or_raise().map(Table::from)

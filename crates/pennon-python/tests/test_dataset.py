@@ -146,7 +146,27 @@ def test_computed_and_nested_columns(dataset):
     computed = {"next": "id + 1", "x": "point.x"}
     assert dataset.take([12], computed).to_pylist() == [{"next": 13, "x": 2}]
     assert dataset.to_table(computed, "id = 12").to_pylist() == [{"next": 13, "x": 2}]
+    assert dataset.to_table(["*", "_rowaddr"]).column_names == ["id", "point", "_rowaddr"]
     assert dataset.take([12], ["point.x"]).to_pylist() == [{"point": {"x": 2}}]
+
+
+@pytest.mark.parametrize(
+    ("where", "hours"),
+    [
+        ("at >= timestamp '2024-03-09 23:00:00'", [1, 2, 3]),
+        ("at >= timestamp '2024-03-10 05:00:00+00:00'", [2, 3]),
+        ("CAST(at AS date) = date '2024-03-10'", [2, 3]),
+        ("date_part('hour', at) = 23", [1]),
+        ("date_trunc('day', at) = at", [2]),
+    ],
+)
+def test_times_without_a_zone_are_in_that_of_the_column(library, uri, where, hours):
+    start = dt.datetime(2024, 3, 10, 3, tzinfo=dt.UTC)
+    moments = [start + dt.timedelta(hours=n) for n in range(4)]
+    table = pa.table(
+        {"n": range(4), "at": pa.array(moments, pa.timestamp("us", "America/New_York"))}
+    )
+    assert library.write_dataset(table, uri).to_table(filter=where)["n"].to_pylist() == hours
 
 
 def test_head_slice_and_sample(dataset):

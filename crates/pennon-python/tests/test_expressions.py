@@ -64,6 +64,9 @@ SQL = [
     "day + 1 = date '2024-03-01'",
     "ts - ts_ms > INTERVAL '2 days'",
     "ts_utc > ts",
+    "date_trunc('week', ts) = date '2024-02-26'",
+    "date_trunc('month', day) = date '2024-03-01'",
+    "date_trunc('second', ts) = ts",
     "ts BETWEEN '2024-02-28' AND '2024-03-01 06:00:00'",
     "tags[2] = 'blue'",
     "array_has(nums, b)",
@@ -144,7 +147,7 @@ def test_arrow_expression(dataset, table, expression):
 
 
 def test_text_in_an_arrow_expression_stays_text(uri):
-    name, text = 'a` OR "b', "' OR 1 = 1 --"
+    name, text = 'a" OR "b', "' OR 1 = 1 --"
     dataset = pennon.write_dataset({name: [text, "other"]}, uri)
     assert dataset.to_table(filter=pc.field(name) == text).to_pydict() == {name: [text]}
 

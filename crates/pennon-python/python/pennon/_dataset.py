@@ -209,7 +209,10 @@ class LanceDataset(pyarrow.dataset.Dataset):
         offset: int | None = None,
         nearest: None = None,
         batch_size: int | None = None,
-        *,
+        batch_size_bytes: int | None = None,
+        batch_readahead: int | None = None,
+        fragment_readahead: int | None = None,
+        scan_in_order: bool | None = None,
         fragments: Iterable[LanceFragment] | None = None,
         **options: Any,
     ) -> LanceScanner:
@@ -220,7 +223,7 @@ class LanceDataset(pyarrow.dataset.Dataset):
         `fragments` reads only those, in the order given. `LanceScanner` lists the other options.
         """
         options.update(columns=columns, filter=filter, limit=limit, offset=offset)
-        options.update(nearest=nearest, batch_size=batch_size)
+        options.update(nearest=nearest, batch_size=batch_size, batch_size_bytes=batch_size_bytes)
         for name, default in self._scan_defaults.items():
             if options.get(name) is None:
                 options[name] = default
@@ -237,10 +240,13 @@ class LanceDataset(pyarrow.dataset.Dataset):
         offset: int | None = None,
         nearest: None = None,
         batch_size: int | None = None,
+        *more: Any,
         **options: Any,
     ) -> pa.Table:
         """The rows that `scanner` selects."""
-        scanner = self.scanner(columns, filter, limit, offset, nearest, batch_size, **options)
+        scanner = self.scanner(
+            columns, filter, limit, offset, nearest, batch_size, *more, **options
+        )
         return scanner.to_table()
 
     def to_batches(
@@ -251,10 +257,13 @@ class LanceDataset(pyarrow.dataset.Dataset):
         offset: int | None = None,
         nearest: None = None,
         batch_size: int | None = None,
+        *more: Any,
         **options: Any,
     ) -> Iterator[pa.RecordBatch]:
         """The rows that `scanner` selects, read as they are asked for."""
-        scanner = self.scanner(columns, filter, limit, offset, nearest, batch_size, **options)
+        scanner = self.scanner(
+            columns, filter, limit, offset, nearest, batch_size, *more, **options
+        )
         return scanner.to_batches()
 
     def count_rows(self, filter: Filter = None, **options: Any) -> int:
@@ -337,7 +346,7 @@ def write_dataset(
     columns, or an iterable of batches or of rows as dicts. It is cast to `schema` if one is given.
     """
     check_others(others, hints=WRITE_HINTS, unsupported=WRITE_UNSUPPORTED)
-    options = {
+    options: dict[str, Any] = {
         "mode": mode,
         "data_storage_version": data_storage_version,
         "max_rows_per_file": at_least(1, "max_rows_per_file", max_rows_per_file),
@@ -355,7 +364,7 @@ def write_dataset(
         target = place = _absolute(uri)
     session = session or Session()
     io = session._native.io()
-    table = _native.write(target, *to_batches(data_obj, schema), session._native, options)
+    table = _native.write(target, *to_batches(data_obj, schema), session._native, **options)
     written: LanceDataset = LanceDataset.__new__(LanceDataset)
     written._start(place, table, session, io)
     return written

@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -86,5 +86,13 @@ def write(
     schema: pa.Schema,
     batches: Iterable[pa.RecordBatch],
     session: Session,
-    options: Mapping[str, object],
+    mode: str,
+    data_storage_version: str | None,
+    max_rows_per_file: int,
+    max_bytes_per_file: int,
+    data_cache_bytes: int | None,
+    max_page_bytes: int | None,
+    enable_v2_manifest_paths: bool,
+    enable_stable_row_ids: bool,
+    commit_message: str | None,
 ) -> Table: ...

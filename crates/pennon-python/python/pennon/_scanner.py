@@ -106,9 +106,7 @@ class LanceScanner:
             parts, self._limit = [dataset._rows], 0
         self._parts = parts
         self._options: Mapping[str, Any] = {
-            "columns": columns
-            if columns is None or isinstance(columns, dict | str)
-            else [*columns],
+            "columns": _expanded(columns, self._table),
             "filter": native_filter(filter),
             "batch_size": self._batch_size,
             "with_row_id": bool(with_row_id),
@@ -193,6 +191,17 @@ class LanceScanner:
         if self._callback is not None:
             reads, size, skipped = map(sum, zip(*costs, strict=True))
             self._callback(ScanStatistics(reads, reads, size, {"rows_skipped": skipped}))
+
+
+def _expanded(columns: Columns, table: _native.Table) -> Columns:
+    """A list of our own, in which `*` has become every column unless one has that name."""
+    if columns is None or isinstance(columns, dict | str):
+        return columns
+    names = list(columns)
+    if "*" in names and "*" not in (every := table.schema().names):
+        at = names.index("*")
+        names[at : at + 1] = every
+    return names
 
 
 def _split(
