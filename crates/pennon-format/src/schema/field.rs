@@ -172,7 +172,7 @@ impl Field {
             logical_type,
             nullable: arrow.is_nullable(),
             metadata: to_bytes(arrow.metadata().iter()),
-            children: all_from_arrow(children.iter(), depth + 1)?,
+            children: all_from_arrow(children, depth + 1)?,
             rest: Box::default(),
         };
         if arrow.extension_type_name() == Some(ARROW_JSON) && arrow.data_type() == &DataType::Utf8 {
@@ -246,15 +246,11 @@ impl DeepSizeOf for Field {
     }
 }
 
-pub(super) fn all_from_arrow<'a>(
-    arrow: impl Iterator<Item = &'a FieldRef>,
-    depth: usize,
-) -> Result<Vec<Field>> {
+pub(super) fn all_from_arrow(arrow: &[FieldRef], depth: usize) -> Result<Vec<Field>> {
     let convert = |field: &FieldRef| {
         Field::from_arrow(field, depth)
             .map_err(|error| error.within(format_args!("column {:?}", field.name())))
     };
-    let fields = arrow.map(convert).collect::<Result<Vec<_>>>()?;
-    refuse_repeated_names(&fields)?;
-    Ok(fields)
+    refuse_repeated_names(arrow)?;
+    arrow.iter().map(convert).collect()
 }

@@ -31,7 +31,7 @@ impl Schema {
     /// Converts an Arrow schema, numbering its fields depth-first from 0. A type that the format
     /// lacks, or a repeated name, is an error that names the column.
     pub fn from_arrow(arrow: &arrow_schema::Schema) -> Result<Self> {
-        let fields = field::all_from_arrow(arrow.fields().iter(), 0)?;
+        let fields = field::all_from_arrow(arrow.fields(), 0)?;
         let mut schema = Self { fields, metadata: to_bytes(arrow.metadata().iter()) };
         schema.number_from(0);
         Ok(schema)
@@ -122,10 +122,12 @@ fn to_text(metadata: &BTreeMap<String, Vec<u8>>) -> HashMap<String, String> {
     metadata.iter().map(|(key, value)| (key.clone(), text(value))).collect()
 }
 
-fn refuse_repeated_names(fields: &[Field]) -> Result<()> {
+fn refuse_repeated_names(fields: &[arrow_schema::FieldRef]) -> Result<()> {
     let mut seen = HashSet::new();
-    match fields.iter().find(|field| !seen.insert(&field.name)) {
-        Some(field) => Err(Error::invalid(format_args!("two columns are named {:?}", field.name))),
+    match fields.iter().find(|field| !seen.insert(field.name())) {
+        Some(field) => {
+            Err(Error::invalid(format_args!("two columns are named {:?}", field.name())))
+        }
         None => Ok(()),
     }
 }

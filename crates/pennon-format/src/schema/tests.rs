@@ -68,3 +68,10 @@ fn broken_trees_are_corrupt(#[case] links: Vec<(i32, i32)>) {
     let result = Schema::from_messages(links.into_iter().map(field).collect(), BTreeMap::new());
     assert!(matches!(result, Err(Error::Corrupt { .. })));
 }
+
+#[test]
+fn the_outermost_repeated_name_is_the_one_reported() {
+    let inner = one_column("Struct(\"a\": Int8, \"a\": Int8)").fields()[0].clone();
+    let error = Schema::from_arrow(&ArrowSchema::new(vec![inner.clone(), inner])).unwrap_err();
+    assert_eq!(error.to_string(), "two columns are named \"x\"");
+}
