@@ -135,6 +135,17 @@ impl Exact {
         Self { digits: i256::from_i128(digits), scale: 9 }
     }
 
+    /// Makes up for the digits that reading `text` as nanoseconds has dropped. No type is finer,
+    /// so any point before the next nanosecond stands for them.
+    fn with_finer_digits_of(self, text: &str) -> Self {
+        let fraction = text.split_once('.').map_or("", |(_, fraction)| fraction);
+        let dropped = fraction.bytes().take_while(u8::is_ascii_digit).skip(9).any(|d| d != b'0');
+        if !dropped {
+            return self;
+        }
+        Self { digits: self.digits * i256::from(10) + i256::ONE, scale: self.scale + 1 }
+    }
+
     /// Where a constant lies on `line`. A float with a fraction is the shortest decimal that
     /// reads back as it; infinities and NaN lie beyond every type.
     fn of(value: &Literal, line: Line) -> Option<Self> {
@@ -143,10 +154,12 @@ impl Exact {
                 Line::Number => Self::parse(text.trim()),
                 Line::Instant => {
                     let at = string_to_datetime(&chrono::Utc, text.trim()).ok()?;
-                    Some(Self::nanoseconds(at.timestamp(), at.timestamp_subsec_nanos().into()))
+                    let at = Self::nanoseconds(at.timestamp(), at.timestamp_subsec_nanos().into());
+                    Some(at.with_finer_digits_of(text))
                 }
                 Line::TimeOfDay => {
-                    Some(Self::nanoseconds(0, string_to_time_nanoseconds(text).ok()?))
+                    let at = Self::nanoseconds(0, string_to_time_nanoseconds(text).ok()?);
+                    Some(at.with_finer_digits_of(text))
                 }
                 Line::Span => {
                     let interval = DataType::Interval(IntervalUnit::MonthDayNano);

@@ -47,7 +47,12 @@ pub(crate) fn data_type(sql: &ast::DataType, text: Option<&str>) -> Result<DataT
         4..=6 => TimeUnit::Microsecond,
         _ => TimeUnit::Nanosecond,
     };
+    let below_nanoseconds = fraction.bytes().take(written as usize).skip(9).any(|d| d != b'0');
     Ok(match sql {
+        Sql::Time(None, _) | Sql::Timestamp(None, _) | Sql::Datetime(None) if below_nanoseconds => {
+            let text = text.unwrap_or_default();
+            return Err(Error::invalid(format_args!("{text:?} is finer than a nanosecond")));
+        }
         Sql::Bool | Sql::Boolean => DataType::Boolean,
         Sql::TinyInt(_) => DataType::Int8,
         Sql::SmallInt(_) | Sql::Int2(_) | Sql::Int16 => DataType::Int16,

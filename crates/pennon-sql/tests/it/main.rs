@@ -66,6 +66,12 @@ fn values(expr: &Expr) -> Result<String, Error> {
 #[case("f > 1e308", "false|true|false")]
 #[case("ieee_gt(f, 1)", "true|false|false")]
 #[case("f IN (0, 'NaN', 1, 2, 3)", "false|true|true")]
+#[case("ts = '2024-02-29 12:00:00.0000000001'", "false|false|-")]
+#[case("ts = '2024-02-29 12:00:00.0000000000'", "true|false|-")]
+#[case("ts < '1969-12-31 23:59:59.0000000001'", "false|true|-")]
+#[case("york >= '2024-03-10 03:30:00.0000000001'", "false|true|true")]
+#[case("ts::time >= '12:00:00.0000000001'", "false|true|-")]
+#[case("date_trunc('second', ts) = ts", "true|true|-")]
 #[case("a / zero", "-|-3|-")]
 #[case("a % zero", "-|-1|-")]
 #[case("a / 2.0", "3.5|-3.5|-")]
@@ -215,4 +221,12 @@ fn nested_mistakes_are_refused_without_endless_backtracking() {
     {
         assert!(parse(&format!("{}=", open.repeat(60))).is_err(), "{open}");
     }
+}
+
+#[rstest]
+#[case("ts = timestamp '2024-02-29 12:00:00.0000000001'")]
+#[case("ts::time = time '12:00:00.0000000001'")]
+fn a_time_that_no_type_holds_is_refused(#[case] sql: &str) {
+    let error = parse(sql).unwrap_err().to_string();
+    assert!(error.contains("finer than a nanosecond"), "{error}");
 }
