@@ -24,8 +24,10 @@ fn entries(file: &[u8]) -> Option<Vec<(&str, &str)>> {
     footer.schema()?.custom_metadata()?.iter().map(|pair| pair.key().zip(pair.value())).collect()
 }
 
-/// `is_float` tells the type of a value, since some calls treat floats in a way of their own.
-pub(crate) fn decode(file: &[u8], is_float: &dyn Fn(&Expr) -> bool) -> Result<Expr> {
+/// Gives the type of a value that is a float, since some calls treat those in a way of their own.
+type FloatType<'a> = &'a dyn Fn(&Expr) -> Option<DataType>;
+
+pub(crate) fn decode(file: &[u8], float_type: FloatType<'_>) -> Result<Expr> {
     let mut reader =
         arrow_ipc::reader::FileReader::try_new(Cursor::new(file), None).map_err(Error::invalid)?;
     let row: RecordBatch = reader.next().ok_or_else(malformed)?.map_err(Error::invalid)?;
@@ -53,7 +55,7 @@ pub(crate) fn decode(file: &[u8], is_float: &dyn Fn(&Expr) -> bool) -> Result<Ex
             "end" => {
                 let (start, options) = calls.pop().ok_or_else(malformed)?;
                 let args = operands.split_off(start);
-                operands.push(Call { name: value, options, is_float }.translate(args)?);
+                operands.push(Call { name: value, options, float_type }.translate(args)?);
             }
             _ => return Err(malformed()),
         }
@@ -64,7 +66,7 @@ pub(crate) fn decode(file: &[u8], is_float: &dyn Fn(&Expr) -> bool) -> Result<Ex
 struct Call<'a> {
     name: &'a str,
     options: Option<&'a StructArray>,
-    is_float: &'a dyn Fn(&Expr) -> bool,
+    float_type: FloatType<'a>,
 }
 
 impl Call<'_> {
@@ -132,7 +134,7 @@ impl Call<'_> {
         let function = match name {
             "invert" => return Ok(!value),
             "is_valid" => return Ok(value.is_not_null()),
-            "is_null" if self.flag("nan_is_null") && (self.is_float)(&value) => {
+            "is_null" if self.flag("nan_is_null") && (self.float_type)(&value).is_some() => {
                 return Ok(value.clone().is_null().or(Expr::call("isnan", [value])));
             }
             "is_null" => return Ok(value.is_null()),
@@ -203,8 +205,15 @@ impl Call<'_> {
             1 => false,
             _ => return Err(self.unsupported()),
         };
-        let are_floats = set.data_type().is_numeric() && (self.is_float)(&value);
-        let doubles = are_floats.then(|| arrow_cast::cast(&set, &DataType::Float64));
+        let float_type = (self.float_type)(&value).filter(|_| set.data_type().is_numeric());
+        // pyarrow rounds a set of floats to the value's width, so 0.1 finds what was stored for it.
+        let set = match &float_type {
+            Some(to) if set.data_type().is_floating() => {
+                arrow_cast::cast(&set, to).map_err(Error::invalid)?
+            }
+            _ => set,
+        };
+        let doubles = float_type.map(|_| arrow_cast::cast(&set, &DataType::Float64));
         let doubles = doubles.transpose().map_err(Error::invalid)?;
         let (mut listed, mut zeros) = (Vec::with_capacity(set.len()), [false; 2]);
         for at in 0..set.len() {

@@ -83,14 +83,15 @@ impl Rows {
         let Ok(pickled) = filter.cast::<PyBytes>() else {
             return Ok(filter.extract::<String>()?.into());
         };
-        let is_float = |value: &pennon::expr::Expr| {
+        let float_type = |value: &pennon::expr::Expr| {
             let schema = self.whole_scan().select([("value", value.clone())]).schema();
-            schema.is_ok_and(|schema| match schema.field(0).data_type() {
-                DataType::Dictionary(_, values) => values.is_floating(),
-                plain => plain.is_floating(),
-            })
+            let values = match schema.ok()?.field(0).data_type().clone() {
+                DataType::Dictionary(_, values) => *values,
+                plain => plain,
+            };
+            values.is_floating().then_some(values)
         };
-        arrow_filter::decode(pickled.as_bytes(), &is_float).map(Expression::from).or_raise()
+        arrow_filter::decode(pickled.as_bytes(), &float_type).map(Expression::from).or_raise()
     }
 }
 

@@ -146,6 +146,15 @@ def test_arrow_expression(dataset, table, expression):
     assert ids(dataset.to_table(columns=["id"], filter=expression)) == ids(table.filter(expression))
 
 
+@pytest.mark.parametrize("wanted", [0.1, 16777217.0, 1e300, 1e-300])
+def test_isin_rounds_floats_to_the_width_of_the_column(uri, wanted):
+    table = pa.table({"x": pa.array([0.1, 16777216, float("inf"), 0, None], pa.float32())})
+    expression = pc.field("x").isin([wanted])
+    found = pennon.write_dataset(table, uri).to_table(filter=expression)
+    assert found.num_rows == 1
+    assert found == table.filter(expression)
+
+
 def test_text_in_an_arrow_expression_stays_text(uri):
     name, text = 'a" OR "b', "' OR 1 = 1 --"
     dataset = pennon.write_dataset({name: [text, "other"]}, uri)
