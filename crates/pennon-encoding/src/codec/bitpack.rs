@@ -16,7 +16,8 @@ use crate::values::FixedValues;
 pub(crate) const GROUP: usize = 1024;
 const ROW_BYTES: usize = 128;
 const ORDER: [usize; 8] = [0, 4, 2, 6, 1, 5, 3, 7];
-/// Up to this many values are picked out of a group one by one; see the `unpack` benchmark.
+/// Up to this many values are picked out of a group one by one. More cost about as much as
+/// unpacking all of it.
 const MAX_PICKED: usize = 24;
 
 /// An unsigned integer that can be bit-packed: `u8`, `u16`, `u32` or `u64`.
