@@ -33,11 +33,13 @@
 mod checksum;
 mod deletion;
 pub mod layout;
+mod lineage;
 mod manifest;
 mod transaction;
 mod wire;
 
 pub use deletion::{DeletionFile, DeletionVector};
+pub use lineage::{LineageColumn, Placement, Sequence, SpillPolicy, SpilledRowLineage};
 pub use manifest::{
     BasePath, DataFile, FileColumns, Fragment, IndexEntry, Manifest, ManifestBuildConfig,
     build_manifest,
