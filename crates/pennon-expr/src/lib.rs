@@ -18,6 +18,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod assign;
 mod bind;
 mod bound;
 mod display;
@@ -29,6 +30,7 @@ mod predicate;
 mod set;
 mod zones;
 
+pub use assign::assign;
 pub use bound::{Bound, ColumnPath, Function, Op};
 pub use expr::{Comparison, Expr, NanOrder, Spelling, col, lit};
 pub use literal::Literal;

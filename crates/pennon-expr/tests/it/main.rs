@@ -1,5 +1,6 @@
 //! Binding, evaluation and statistics, through the public interface.
 
+mod assignments;
 mod comparisons;
 mod trees;
 mod zones;
