@@ -55,6 +55,11 @@ impl Snapshot {
 }
 
 impl Dataset {
+    /// `store` counts its I/O in `session`.
+    pub(crate) fn new(store: &Store, session: &Session, version: Version) -> Self {
+        Self(Arc::new(Snapshot::new(store.clone(), session.clone(), version)))
+    }
+
     /// Opens the latest version of a table, or another with [`Open::version`].
     pub fn open(location: impl Into<Location>) -> Open {
         Open { location: location.into(), version: None, session: None }
@@ -231,7 +236,7 @@ impl IntoFuture for Open {
                 Some(number) => Version::numbered(&store, number).await?,
                 None => Version::latest(&store).await?.ok_or_else(|| no_table(&store))?,
             };
-            Ok(Dataset(Arc::new(Snapshot::new(store, session, version))))
+            Ok(Dataset::new(&store, &session, version))
         })
     }
 }

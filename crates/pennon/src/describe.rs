@@ -6,8 +6,8 @@ use std::time::SystemTime;
 use futures::{StreamExt, TryStreamExt, stream};
 use pennon_format::{Field, FieldId, FragmentId};
 
+use crate::commit::COMMIT_MESSAGE;
 use crate::history::{History, Version};
-use crate::write::COMMIT_MESSAGE;
 use crate::{Dataset, Result};
 
 /// Files that a report reads at once.

@@ -106,6 +106,11 @@ impl Error {
         Self::Corrupt { message: format!("{place}: {message}") }
     }
 
+    #[cold]
+    pub(crate) fn conflict(table: impl Display, reason: impl Display, retryable: bool) -> Self {
+        Self::Conflict { message: format!("{table}: {reason}"), retryable }
+    }
+
     /// The failure of an Arrow kernel that moves values. Its input is sound, so only size is left.
     #[cold]
     pub(crate) fn too_large(error: ArrowError) -> Self {

@@ -114,3 +114,8 @@ pub(crate) async fn read_if_present(store: &Store, path: &str) -> Result<Option<
 pub(crate) fn no_table(store: &Store) -> Error {
     Error::NotFound { message: format!("{store}: no table was found here") }
 }
+
+pub(crate) fn already_exists(store: &Store) -> Error {
+    let message = format!("{store}: the table already exists; append to it or overwrite it");
+    Error::AlreadyExists { message }
+}

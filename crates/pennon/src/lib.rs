@@ -22,6 +22,8 @@
 //! # }
 //! ```
 
+#[allow(dead_code, unused_imports)]
+mod commit;
 mod dataset;
 mod describe;
 mod error;

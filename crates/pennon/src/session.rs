@@ -97,6 +97,10 @@ impl Session {
         self.counters.get()
     }
 
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.counters, &other.counters)
+    }
+
     /// `store`, counting its I/O here.
     pub(crate) fn adopt(&self, store: Store) -> Store {
         store.with_counters(self.counters.clone())

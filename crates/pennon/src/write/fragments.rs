@@ -15,15 +15,23 @@ use pennon_table::layout::{DATA_DIR, new_data_file_name};
 use pennon_table::{DataFile, FileColumns, Fragment};
 
 use super::shape::Converted;
-use super::{Litter, Shape, Source};
+use super::{Shape, Source};
+use crate::commit::Litter;
 use crate::file::{Encoder, write_error};
 use crate::{Error, Result};
 
+/// How new data files are written.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct FileSettings {
+    pub(crate) options: WriteOptions,
+    pub(crate) limits: Limits,
+}
+
 /// When a file is full.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Limits {
-    pub(super) rows: u64,
-    pub(super) bytes: u64,
+pub(crate) struct Limits {
+    pub(crate) rows: u64,
+    pub(crate) bytes: u64,
 }
 
 impl Default for Limits {
@@ -33,7 +41,10 @@ impl Default for Limits {
 }
 
 impl Limits {
-    pub(super) fn check(self) -> Result<()> {
+    /// As much as a fragment can hold.
+    pub(crate) const NONE: Self = Self { rows: u64::MAX, bytes: u64::MAX };
+
+    fn check(self) -> Result<()> {
         match self {
             Self { rows: 0, .. } => Err(Error::invalid("max_rows_per_file must be at least 1")),
             Self { bytes: 0, .. } => Err(Error::invalid("max_bytes_per_file must be at least 1")),
@@ -42,15 +53,15 @@ impl Limits {
     }
 }
 
-/// Writes all of `source`. The files and their names are durable when this returns.
-pub(super) async fn write(
+/// Writes all of `source`. The files are durable, and their names will be after [`Litter::sync`].
+pub(crate) async fn write(
     litter: &Arc<Litter>,
     mut source: Source,
     shape: &Arc<Shape>,
-    options: &WriteOptions,
-    limits: Limits,
+    settings: &FileSettings,
 ) -> Result<Vec<Fragment>> {
-    let mut options = options.clone();
+    let FileSettings { mut options, limits } = settings.clone();
+    limits.check()?;
     // Rows that wait for their page do not count as written, so few may wait if files are small.
     if limits.bytes < Limits::default().bytes {
         let columns = shape.schema.column_owners(options.version).len() as u64;
@@ -82,8 +93,6 @@ pub(super) async fn write(
         // No file has checked that this version can hold the schema.
         let empty = FileWriter::new(std::io::sink(), &shape.schema, &options);
         empty.map_err(|error| write_error(DATA_DIR, error))?;
-    } else {
-        litter.store.sync_folder(DATA_DIR).await?;
     }
     Ok(files.fragments)
 }

@@ -1,35 +1,23 @@
 //! Creates, appends to and overwrites tables, in two steps: write fragments, then commit them.
-//!
-//! Until the commit, new files belong to a [`Litter`], which removes them if the write goes no
-//! further.
 
-mod commit;
-mod fragments;
-mod litter;
+pub(crate) mod fragments;
 mod shape;
 mod source;
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use futures::future::BoxFuture;
-use pennon_file::WriteOptions;
 use pennon_format::FileVersion;
 use pennon_io::Store;
 use pennon_table::layout::Naming;
-use pennon_table::{ManifestBuildConfig, Operation, Transaction};
+use pennon_table::{Operation, Transaction};
 
-use self::commit::Commit;
-use self::fragments::Limits;
-use self::litter::Litter;
+pub(crate) use self::fragments::{FileSettings, Limits};
 pub(crate) use self::shape::Shape;
 pub use self::source::Source;
-use crate::dataset::Snapshot;
-use crate::history::Version;
+use crate::commit::{Commit, Litter};
+use crate::history::{Version, already_exists};
 use crate::{Dataset, Error, Location, Result, Session};
-
-/// The transaction property that holds the commit message.
-pub(crate) const COMMIT_MESSAGE: &str = "__lance_commit_message";
 
 /// What a write does if the table exists. Every mode creates one that does not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -63,8 +51,7 @@ pub struct Write {
 struct Settings {
     mode: WriteMode,
     file_version: Option<FileVersion>,
-    file: WriteOptions,
-    limits: Limits,
+    files: FileSettings,
     naming: Naming,
     stable_row_ids: bool,
     message: Option<String>,
@@ -89,25 +76,25 @@ impl Write {
 
     /// The most rows in a fragment. The default is 1,048,576.
     pub fn max_rows_per_file(mut self, rows: u64) -> Self {
-        self.settings.limits.rows = rows;
+        self.settings.files.limits.rows = rows;
         self
     }
 
     /// Starts a new fragment once a file has about this size. The default is 90 GiB.
     pub fn max_bytes_per_file(mut self, bytes: u64) -> Self {
-        self.settings.limits.bytes = bytes;
+        self.settings.files.limits.bytes = bytes;
         self
     }
 
     /// The Arrow bytes that all columns together gather before they write pages.
     pub fn data_cache_bytes(mut self, bytes: u64) -> Self {
-        self.settings.file.data_cache_bytes = Some(bytes);
+        self.settings.files.options.data_cache_bytes = Some(bytes);
         self
     }
 
     /// Aims to put no more Arrow bytes than this into one page.
     pub fn max_page_bytes(mut self, bytes: u64) -> Self {
-        self.settings.file.max_page_bytes = Some(bytes);
+        self.settings.files.options.max_page_bytes = Some(bytes);
         self
     }
 
@@ -147,64 +134,67 @@ impl IntoFuture for Write {
             let session = self.session.unwrap_or_default();
             let store = session.adopt(self.location.into_store()?);
             let base = match self.base {
-                Some(dataset) => Some(dataset.0.version.clone()),
-                None => Version::latest(&store).await?,
+                Some(dataset) if dataset.session().is(&session) => Some(dataset),
+                Some(dataset) => Some(Dataset::new(&store, &session, dataset.0.version.clone())),
+                None => latest(&store, &session).await?,
             };
-            let litter = Arc::new(Litter::new(store.clone()));
-            let written = self.settings.write(&store, base, self.source, &litter).await;
+            let litter = Arc::new(Litter::new(store));
+            let written = self.settings.write(&session, base, self.source, &litter).await;
             litter.sweep().await;
-            Ok(Dataset(Arc::new(Snapshot::new(store, session, written?))))
+            written
         })
     }
 }
 
+async fn latest(store: &Store, session: &Session) -> Result<Option<Dataset>> {
+    Ok(Version::latest(store).await?.map(|version| Dataset::new(store, session, version)))
+}
+
 impl Settings {
     async fn write(
-        &self,
-        store: &Store,
-        base: Option<Version>,
+        mut self,
+        session: &Session,
+        base: Option<Dataset>,
         source: Source,
         litter: &Arc<Litter>,
-    ) -> Result<Version> {
-        self.limits.check()?;
-        base.as_ref().map(|base| self.check(store, base)).transpose()?;
-        let table = base.as_ref().map(|base| &base.manifest);
-        let mut options = self.file.clone();
-        options.version =
+    ) -> Result<Dataset> {
+        base.as_ref().map(|base| self.check(base)).transpose()?;
+        let table = base.as_ref().map(Dataset::manifest);
+        let version =
             self.file_version.or(table.map(|table| table.file_version())).unwrap_or_default();
+        self.files.options.version = version;
         let shape = Arc::new(match table {
             Some(table) if self.mode == WriteMode::Append => {
-                Shape::matching(source.schema(), table.schema(), options.version)?
+                Shape::matching(source.schema(), table.schema(), version)?
             }
             _ => {
                 let first_id = table.map_or(0, |table| table.first_field_id_for_overwrite());
-                Shape::of_table(source.schema(), options.version, first_id)?
+                Shape::of_table(source.schema(), version, first_id)?
             }
         });
-        let fragments = fragments::write(litter, source, &shape, &options, self.limits).await?;
+        let fragments = fragments::write(litter, source, &shape, &self.files).await?;
 
-        let mut config = ManifestBuildConfig::new(SystemTime::now());
-        (config.stable_row_ids, config.file_version) = (self.stable_row_ids, Some(options.version));
-        let commit = |base: Option<Version>| {
+        let commit = |base: Option<Dataset>| {
             let operation = match &base {
                 Some(_) if self.mode == WriteMode::Append => Operation::append(fragments.clone()),
                 _ => Operation::overwrite(shape.schema.clone(), fragments.clone()),
             };
-            let read_version = base.as_ref().map_or(0, |base| base.manifest.version());
-            let mut transaction = Transaction::new(read_version, operation);
-            transaction.properties.extend(self.message.clone().map(|m| (COMMIT_MESSAGE.into(), m)));
-            Commit { store, litter, transaction, config: config.clone(), naming: self.naming }
-                .run(base)
+            let transaction =
+                Transaction::new(base.as_ref().map_or(0, Dataset::version), operation);
+            let mut commit = Commit::new(litter.clone(), session, base, transaction);
+            commit.config.stable_row_ids = self.stable_row_ids;
+            (commit.config.file_version, commit.naming) = (Some(version), self.naming);
+            commit.message(self.message.clone())
         };
         match commit(base).await {
             // Another writer created the table meanwhile. Our files fit it if it has our columns.
             Err(lost @ Error::AlreadyExists { .. }) if self.mode != WriteMode::Create => {
-                let fits = |winner: &Version| {
+                let fits = |winner: &Dataset| {
                     self.mode == WriteMode::Overwrite
-                        || winner.manifest.schema().fields == shape.schema.fields
+                        || winner.manifest().schema().fields == shape.schema.fields
                 };
-                let winner = Version::latest(store).await?.filter(fits).ok_or(lost)?;
-                self.check(store, &winner)?;
+                let winner = latest(&litter.store, session).await?.filter(fits).ok_or(lost)?;
+                self.check(&winner)?;
                 commit(Some(winner)).await
             }
             committed => committed,
@@ -212,22 +202,18 @@ impl Settings {
     }
 
     /// Refuses, before anything is written, a table that the commit would refuse.
-    fn check(&self, store: &Store, base: &Version) -> Result<()> {
+    fn check(&self, base: &Dataset) -> Result<()> {
+        let store = base.store();
         let writable = match self.mode {
             WriteMode::Create => return Err(already_exists(store)),
-            WriteMode::Append => base.manifest.check_writable(),
-            WriteMode::Overwrite => base.manifest.check_overwritable(),
+            WriteMode::Append => base.manifest().check_writable(),
+            WriteMode::Overwrite => base.manifest().check_overwritable(),
         };
-        if self.stable_row_ids && !base.manifest.has_stable_row_ids() {
+        if self.stable_row_ids && !base.has_stable_row_ids() {
             return Err(Error::invalid(format_args!(
                 "{store}: the table was created without stable row ids, and cannot gain them"
             )));
         }
         Ok(writable.map_err(|error| error.within(store))?)
     }
-}
-
-fn already_exists(store: &Store) -> Error {
-    let message = format!("{store}: the table already exists; append to it or overwrite it");
-    Error::AlreadyExists { message }
 }

@@ -56,7 +56,7 @@ impl Shape {
     }
 
     /// Stores the input as a table's new schema, whose field ids start at `first_id`.
-    pub(super) fn of_table(
+    pub(crate) fn of_table(
         input: &arrow_schema::Schema,
         version: FileVersion,
         first_id: i32,
@@ -73,7 +73,7 @@ impl Shape {
     }
 
     /// Stores the input under the ids, the order and the metadata of a table's fields.
-    pub(super) fn matching(
+    pub(crate) fn matching(
         input: &arrow_schema::Schema,
         table: &Schema,
         version: FileVersion,

@@ -49,7 +49,8 @@ impl Source {
         Self::grouping(schema, batches.map_err(|error| Error::Input { source: error.into() }))
     }
 
-    fn grouping(
+    /// A stream of our own, whose errors pass as they are.
+    pub(crate) fn grouping(
         schema: SchemaRef,
         batches: impl Stream<Item = Result<RecordBatch>> + Send + 'static,
     ) -> Self {
@@ -57,12 +58,12 @@ impl Source {
         Self { schema, groups: groups.boxed() }
     }
 
-    pub(super) fn schema(&self) -> &Schema {
+    pub(crate) fn schema(&self) -> &Schema {
         &self.schema
     }
 
     /// The next batches. After `None` or an error, it must not be called again.
-    pub(super) async fn next_group(&mut self) -> Result<Option<Vec<RecordBatch>>> {
+    pub(crate) async fn next_group(&mut self) -> Result<Option<Vec<RecordBatch>>> {
         self.groups.try_next().await
     }
 }

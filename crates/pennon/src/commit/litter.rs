@@ -1,17 +1,21 @@
-//! The files of a write that no manifest names yet.
+//! The files of a change that no manifest names yet.
 
+use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use futures::future::try_join_all;
 use pennon_io::Store;
 
+use crate::Result;
+
 /// Removes its files when it is dropped. Whoever may still finish a file holds it until then.
-pub(super) struct Litter {
-    pub(super) store: Store,
+pub(crate) struct Litter {
+    pub(crate) store: Store,
     paths: Mutex<Vec<String>>,
 }
 
 impl Litter {
-    pub(super) fn new(store: Store) -> Self {
+    pub(crate) fn new(store: Store) -> Self {
         Self { store, paths: Mutex::default() }
     }
 
@@ -19,17 +23,25 @@ impl Litter {
         self.paths.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn add(&self, paths: impl IntoIterator<Item = String>) {
+    pub(crate) fn add(&self, paths: impl IntoIterator<Item = String>) {
         self.paths().extend(paths);
     }
 
+    /// Makes the files' names durable. Their content is so already.
+    pub(crate) async fn sync(&self) -> Result<()> {
+        let folder = |path: &String| Some(path.rsplit_once('/')?.0.to_owned());
+        let folders: BTreeSet<_> = self.paths().iter().filter_map(folder).collect();
+        try_join_all(folders.iter().map(|folder| self.store.sync_folder(folder))).await?;
+        Ok(())
+    }
+
     /// Gives up the files, since a manifest may be about to name them.
-    pub(super) fn release(&self) -> Vec<String> {
+    pub(crate) fn release(&self) -> Vec<String> {
         std::mem::take(&mut self.paths())
     }
 
     /// Removes the files now. One that stays does no harm beyond the room that it takes.
-    pub(super) async fn sweep(&self) {
+    pub(crate) async fn sweep(&self) {
         loop {
             let Some(path) = self.paths().pop() else { return };
             if let Err(error) = self.store.delete(&path).await {

@@ -1,0 +1,188 @@
+//! The commit loop: catch up, check for conflicts, rebase, build the manifest, publish it.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use futures::future::{BoxFuture, join3};
+use pennon_io::Store;
+use pennon_table::layout::{self, Naming};
+use pennon_table::{ConflictCheck, ManifestBuildConfig, Transaction, build_manifest};
+
+use super::publish::publish;
+use super::retry::pause;
+use super::{Litter, Retries};
+use crate::history::{History, Version, already_exists, read_if_present};
+use crate::{Dataset, Error, Fragment, Result, Session};
+
+/// The transaction property that holds the commit message.
+pub(crate) const COMMIT_MESSAGE: &str = "__lance_commit_message";
+
+type Guard = Box<dyn Fn(Dataset, Vec<Fragment>) -> BoxFuture<'static, Result<()>> + Send + Sync>;
+
+/// Commits a transaction when awaited, and gives the new version.
+#[must_use = "nothing is committed until this is awaited"]
+pub(crate) struct Commit {
+    /// The transaction's new files.
+    litter: Arc<Litter>,
+    session: Session,
+    /// The version that the transaction read, unless it creates the table.
+    read: Option<Dataset>,
+    transaction: Transaction,
+    guard: Option<Guard>,
+    pub(crate) config: ManifestBuildConfig,
+    /// For a new table.
+    pub(crate) naming: Naming,
+    pub(crate) retries: Retries,
+}
+
+impl Commit {
+    pub(crate) fn new(
+        litter: Arc<Litter>,
+        session: &Session,
+        read: Option<Dataset>,
+        transaction: Transaction,
+    ) -> Self {
+        let (session, config) = (session.clone(), ManifestBuildConfig::new(SystemTime::now()));
+        let (guard, naming, retries) = Default::default();
+        Self { litter, session, read, transaction, guard, config, naming, retries }
+    }
+
+    pub(crate) fn message(self, message: Option<String>) -> Self {
+        self.properties(message.map(|message| (COMMIT_MESSAGE.into(), message)))
+    }
+
+    pub(crate) fn properties(
+        mut self,
+        entries: impl IntoIterator<Item = (String, String)>,
+    ) -> Self {
+        self.transaction.properties.extend(entries);
+        self
+    }
+
+    /// Calls `guard` whenever an attempt finds that others have committed and the conflict rules
+    /// allow it. It gets the latest version and those of its fragments that were not in the one
+    /// seen before, which may be none. Its error ends the commit: see [`Error::conflict`].
+    pub(crate) fn guard<F: Future<Output = Result<()>> + Send + 'static>(
+        mut self,
+        guard: impl Fn(Dataset, Vec<Fragment>) -> F + Send + Sync + 'static,
+    ) -> Self {
+        self.guard = Some(Box::new(move |latest, added| Box::pin(guard(latest, added))));
+        self
+    }
+
+    fn store(&self) -> &Store {
+        &self.litter.store
+    }
+
+    async fn run(self) -> Result<Dataset> {
+        let (mut check, mut tries) = (ConflictCheck::new(&self.transaction), self.retries.start());
+        let mut base = self.read.clone();
+        loop {
+            tries.begin();
+            base = self.catch_up(base, &mut check).await?;
+            let own = Arc::new(Litter::new(self.store().clone()));
+            let attempted = self.attempt(base.as_ref(), &own).await;
+            own.sweep().await;
+            if let Some(next) = attempted? {
+                let hint = layout::encode_hint(next.manifest.version());
+                if let Err(error) = self.store().put(layout::HINT_PATH, hint.into()).await {
+                    tracing::warn!(%error, "the commit stands, but its hint was not written");
+                }
+                return Ok(Dataset::new(self.store(), &self.session, next));
+            }
+            let Some(wait) = tries.lost() else {
+                let reason = format!("other writers got in first {} times", tries.losses);
+                return Err(Error::conflict(self.store(), reason, true));
+            };
+            pause(wait).await;
+        }
+    }
+
+    /// The latest version, once the transaction has proved compatible with all since `base`.
+    async fn catch_up(
+        &self,
+        base: Option<Dataset>,
+        check: &mut ConflictCheck<'_>,
+    ) -> Result<Option<Dataset>> {
+        let store = self.store();
+        let replaced =
+            || Error::conflict(store, "the table was removed or replaced during the write", false);
+        let (base, history) = match (base, History::list(store).await?) {
+            (None, None) => return Ok(None),
+            (None, Some(_)) => return Err(already_exists(store)),
+            (Some(_), None) => return Err(replaced()),
+            (Some(base), Some(history)) => (base, history),
+        };
+        let (known, version) = (base.version(), &base.0.version);
+        let stored = read_if_present(store, &history.naming.manifest_path(known)).await?;
+        // Cleanup may have removed the base, but only if there is a later version.
+        if stored.map_or(history.latest() <= known, |stored: Bytes| stored != version.bytes) {
+            return Err(replaced());
+        }
+        let mut latest = (version.naming != history.naming)
+            .then(|| Version { naming: history.naming, ..version.clone() });
+        for &number in history.versions.iter().filter(|&&number| number > known) {
+            let version = Version::load(store, history.naming, number).await?;
+            let theirs = match &version {
+                Some(version) => version.transaction(store).await?,
+                None => None,
+            };
+            let examined = check.examine(number, theirs.as_ref());
+            examined.map_err(|conflict| Error::conflict(store, &conflict, conflict.retryable))?;
+            latest = version.or(latest);
+        }
+        let Some(latest) = latest else { return Ok(Some(base)) };
+        let latest = Dataset::new(store, &self.session, latest);
+        if let Some(guard) = &self.guard {
+            let added = latest.fragments().filter(|each| base.fragment(each.id()).is_none());
+            guard(latest.clone(), added.collect()).await?;
+        }
+        Ok(Some(latest))
+    }
+
+    /// The version after `base`, or `None` if another writer made it first. Files that only fit
+    /// this base go to `own`, and whatever is there afterwards is of no use.
+    async fn attempt(&self, base: Option<&Dataset>, own: &Arc<Litter>) -> Result<Option<Version>> {
+        let store = self.store();
+        let transaction = self.transaction.clone();
+        let mut config = self.config.clone();
+        config.timestamp = SystemTime::now();
+        let manifest = build_manifest(base.map(Dataset::manifest), &transaction, &config)
+            .map_err(|error| error.within(store))?;
+        let naming = base.map_or(self.naming, |base| base.0.version.naming);
+        let next = Version { bytes: manifest.encode().into(), manifest, naming };
+
+        // All three run to their ends, so that no file appears after a sweep.
+        let (ours, others, record) =
+            join3(own.sync(), self.litter.sync(), self.record(&transaction)).await;
+        own.add([transaction.path()]);
+        ours.and(others).and(record)?;
+
+        // From here on the files stay, unless it is certain that no manifest names them.
+        let (files, own_files) = (self.litter.release(), own.release());
+        let published = publish(store, &next).await;
+        if !matches!(published, Ok(true) | Err(Error::CommitUnknown { .. })) {
+            self.litter.add(files);
+            own.add(own_files);
+        }
+        Ok(published?.then_some(next))
+    }
+
+    async fn record(&self, transaction: &Transaction) -> Result<()> {
+        match self.store().put_if_absent(&transaction.path(), transaction.encode().into()).await {
+            // The name is ours alone, so a request that was sent twice has met itself.
+            Err(pennon_io::Error::AlreadyExists { .. }) => Ok(()),
+            put => Ok(put?),
+        }
+    }
+}
+
+impl IntoFuture for Commit {
+    type Output = Result<Dataset>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.run())
+    }
+}
