@@ -14,6 +14,8 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 
+use crate::Listed;
+
 /// The bytes that one store may have asked for and not yet got.
 const BYTES_IN_FLIGHT: u32 = 256 << 20;
 /// The requests that one store may have under way, however small they are.
@@ -40,6 +42,17 @@ impl Remote {
             .iter()
             .filter_map(|file| file.location.filename().map(Into::into))
             .collect())
+    }
+
+    /// The files below a folder, with paths from it.
+    pub(crate) async fn walk(&self, folder: &Path) -> io::Result<Vec<Listed>> {
+        let describe = |file: object_store::ObjectMeta| {
+            let below = file.location.prefix_match(folder).map(Path::from_iter);
+            let (size, modified) = (file.size, file.last_modified.into());
+            let listed = below.map(|path| Listed { path: path.into(), size, modified });
+            std::future::ready(Ok(listed))
+        };
+        self.store.list(Some(folder)).try_filter_map(describe).try_collect().await.map_err(to_io)
     }
 
     pub(crate) async fn size(&self, path: &Path) -> io::Result<u64> {

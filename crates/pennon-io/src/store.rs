@@ -14,7 +14,7 @@ use crate::driver::Source;
 use crate::local::{self, Draft, LocalFile};
 use crate::remote::{Remote, RemoteFile, Upload};
 use crate::sink::Target;
-use crate::{Error, File, IoCounters, IoStats, Result, Sink, unblock};
+use crate::{Error, File, IoCounters, IoStats, Listed, Result, Sink, unblock};
 
 /// A local folder, or a prefix in an object store. Cheap to clone.
 ///
@@ -121,6 +121,20 @@ impl Store {
         self.named(folder, names)
     }
 
+    /// The files at any depth below `folder`, in no order. A missing folder has none.
+    pub async fn walk(&self, folder: &str) -> Result<Vec<Listed>> {
+        self.counters.add(IoStats::one_read(0));
+        let files = match self.resolve(folder)? {
+            Place::Local(path) => unblock(move || local::walk(&path)).await,
+            Place::Remote(remote, key) => remote.walk(&key).await,
+        };
+        let mut files = self.named(folder, files)?;
+        if !folder.is_empty() {
+            files.iter_mut().for_each(|file| file.path = format!("{folder}/{}", file.path));
+        }
+        Ok(files)
+    }
+
     /// The length of a file.
     pub async fn size(&self, path: &str) -> Result<u64> {
         self.counters.add(IoStats::one_read(0));
@@ -177,6 +191,16 @@ impl Store {
         self.put_as(PutMode::Overwrite, path, bytes, |draft, _| draft.replace()).await
     }
 
+    /// Writes or replaces a file atomically and durably.
+    pub async fn put_durably(&self, path: &str, bytes: Bytes) -> Result<()> {
+        let publish = |mut draft: Draft, folder: &Path| {
+            draft.sync()?;
+            draft.replace()?;
+            local::sync_folder(folder)
+        };
+        self.put_as(PutMode::Overwrite, path, bytes, publish).await
+    }
+
     /// Writes a file atomically and durably, or fails with [`Error::AlreadyExists`]. Of several
     /// callers, in any processes, one succeeds.
     pub async fn put_if_absent(&self, path: &str, bytes: Bytes) -> Result<()> {
@@ -229,6 +253,13 @@ impl Store {
         match deleted {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             deleted => self.named(path, deleted),
+        }
+    }
+
+    /// Removes a local folder if it is empty. An object store has no folders.
+    pub fn discard_folder(&self, folder: &str) {
+        if let Ok(Place::Local(path)) = self.resolve(folder) {
+            drop(fs::remove_dir(path));
         }
     }
 

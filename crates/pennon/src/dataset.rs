@@ -12,9 +12,10 @@ use pennon_format::{FileVersion, FragmentId};
 use pennon_io::Store;
 use pennon_table::Manifest;
 
-use crate::history::{History, Version, no_table};
+use crate::history::{History, Version};
 use crate::read::{FragmentFiles, Projections};
 use crate::session::OpenFile;
+use crate::versions::Wanted;
 use crate::{Fragment, Location, Result, Scan, Session, Source, Take, Write, WriteMode};
 
 /// One version of a table. Clones are cheap, and may be used from many threads at once.
@@ -62,7 +63,7 @@ impl Dataset {
 
     /// Opens the latest version of a table, or another with [`Open::version`].
     pub fn open(location: impl Into<Location>) -> Open {
-        Open { location: location.into(), version: None, session: None }
+        Open { location: location.into(), version: Wanted::Latest, session: None }
     }
 
     /// Creates a table, or with [`Write::mode`] appends to or overwrites one.
@@ -136,6 +137,11 @@ impl Dataset {
         Self::open(self.store()).session(self.session()).version(version).await
     }
 
+    /// The version that a tag names, in the same session.
+    pub async fn checkout_tag(&self, name: &str) -> Result<Self> {
+        Self::open(self.store()).session(self.session()).tag(name).await
+    }
+
     /// The table's newest version, in the same session.
     pub async fn checkout_latest(&self) -> Result<Self> {
         Self::open(self.store()).session(self.session()).await
@@ -206,14 +212,27 @@ impl fmt::Debug for Dataset {
 #[must_use = "nothing is opened until this is awaited"]
 pub struct Open {
     location: Location,
-    version: Option<u64>,
+    version: Wanted,
     session: Option<Session>,
 }
 
 impl Open {
     /// Opens this version instead of the latest.
     pub fn version(mut self, version: u64) -> Self {
-        self.version = Some(version);
+        self.version = Wanted::Number(version);
+        self
+    }
+
+    /// Opens the version that a tag names.
+    pub fn tag(mut self, name: impl Into<String>) -> Self {
+        self.version = Wanted::Tag(name.into());
+        self
+    }
+
+    /// Opens the newest version that was committed no later than `time`. Times are compared in
+    /// whole microseconds, and a version's own timestamp finds that version.
+    pub fn as_of(mut self, time: SystemTime) -> Self {
+        self.version = Wanted::AsOf(time);
         self
     }
 
@@ -232,10 +251,7 @@ impl IntoFuture for Open {
         Box::pin(async move {
             let session = self.session.unwrap_or_default();
             let store = session.adopt(self.location.into_store()?);
-            let version = match self.version {
-                Some(number) => Version::numbered(&store, number).await?,
-                None => Version::latest(&store).await?.ok_or_else(|| no_table(&store))?,
-            };
+            let version = self.version.find(&store).await?;
             Ok(Dataset::new(&store, &session, version))
         })
     }

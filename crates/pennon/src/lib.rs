@@ -24,6 +24,7 @@
 
 #[allow(dead_code, unused_imports)]
 mod commit;
+mod cleanup;
 mod dataset;
 mod describe;
 mod error;
@@ -36,8 +37,10 @@ mod scan;
 mod session;
 mod take;
 mod tasks;
+mod versions;
 mod write;
 
+pub use cleanup::{Cleanup, CleanupStats};
 pub use dataset::{Dataset, Open};
 pub use describe::{ColumnSize, IndexInfo, VersionInfo};
 pub use error::{Error, Result};
@@ -50,4 +53,5 @@ pub use read::Expression;
 pub use scan::{Scan, ScanStats, ScanStream};
 pub use session::Session;
 pub use take::Take;
+pub use versions::{Tag, Tags};
 pub use write::{Source, Write, WriteMode};

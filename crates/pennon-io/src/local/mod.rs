@@ -11,6 +11,7 @@ use std::{fs, io};
 pub(crate) use self::file::{LocalFile, read_whole};
 pub(crate) use self::scratch::Scratch;
 pub(crate) use self::write::{Draft, sync_folder};
+use crate::Listed;
 
 /// The names in a folder. A folder that is not there has none.
 pub(crate) fn list(folder: &Path) -> io::Result<Vec<String>> {
@@ -28,4 +29,31 @@ pub(crate) fn list(folder: &Path) -> io::Result<Vec<String>> {
         }
     }
     Ok(names)
+}
+
+/// The files below a folder, with paths from it. Links below it are not followed, and what
+/// vanishes meanwhile is left out.
+pub(crate) fn walk(root: &Path) -> io::Result<Vec<Listed>> {
+    use io::ErrorKind::{NotADirectory, NotFound};
+    let (mut files, mut folders) = (Vec::new(), vec![String::new()]);
+    while let Some(folder) = folders.pop() {
+        let entries = match fs::read_dir(root.join(&folder)) {
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => continue,
+            entries => entries?,
+        };
+        for entry in entries {
+            let entry = entry?;
+            let Ok(name) = entry.file_name().into_string() else { continue };
+            let facts = match entry.metadata() {
+                Err(error) if error.kind() == NotFound => continue,
+                facts => facts?,
+            };
+            let path = format!("{folder}{name}");
+            match facts.is_dir() {
+                true => folders.push(path + "/"),
+                false => files.push(Listed { path, size: facts.len(), modified: facts.modified()? }),
+            }
+        }
+    }
+    Ok(files)
 }

@@ -1,0 +1,242 @@
+//! The steps of one cleanup.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, SystemTime};
+
+use foldhash::HashMap;
+use futures::future::try_join_all;
+use futures::{StreamExt, stream};
+use pennon_io::{Listed, Store};
+use pennon_table::layout::{self, HINT_PATH, VERSIONS_DIR};
+
+use super::files::{self, FOLDERS, Kind, Named};
+use super::keep::{Held, Needed};
+use super::{Cleanup, CleanupStats};
+use crate::history::{History, Version, read_if_present};
+use crate::versions::CONCURRENT_FILES;
+use crate::{Error, Result};
+
+/// A file that no manifest names may belong to a write in progress until it is this old.
+const WRITE_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
+/// A transaction file that no manifest names is a commit in progress until it is this old.
+const COMMIT_TIME: Duration = Duration::from_secs(600);
+/// The manifests that are removed, and held in memory to be put back, between two looks at tags.
+const ROUND_BYTES: u64 = 64 << 20;
+
+struct Run<'a> {
+    rules: &'a Cleanup,
+    store: &'a Store,
+    now: SystemTime,
+    history: History,
+    /// Listed after the history, and before the last look for new manifests.
+    files: Vec<Listed>,
+    needed: Needed,
+    /// What the versions to remove name.
+    expired: Named,
+}
+
+/// A version to remove.
+struct Old {
+    number: u64,
+    path: String,
+    size: u64,
+}
+
+pub(super) async fn run(rules: &Cleanup) -> Result<CleanupStats> {
+    let (store, now) = (rules.dataset.store(), SystemTime::now());
+    let history = History::require(store).await?;
+    let files = try_join_all(FOLDERS.map(|folder| store.walk(folder))).await?.concat();
+    let (needed, expired) = Default::default();
+    let mut run = Run { rules, store, now, history, files, needed, expired };
+
+    let mut old = run.choose().await?;
+    run.needed.catch_up(store).await?;
+    if !rules.dry_run {
+        if !old.is_empty() {
+            run.raise_hint().await?;
+            old = run.remove_versions(old).await?;
+        }
+        run.needed.catch_up(store).await?;
+    }
+    let mut stats = run.remove_files().await;
+    stats.old_versions = old.len() as u64;
+    stats.bytes_removed += old.iter().map(|old| old.size).sum::<u64>();
+    Ok(stats)
+}
+
+impl Run<'_> {
+    fn ago(&self, age: Duration) -> SystemTime {
+        self.now.checked_sub(age).unwrap_or(SystemTime::UNIX_EPOCH)
+    }
+
+    /// What no manifest names is abandoned if it is no newer than this.
+    fn abandoned(&self, after: Duration) -> SystemTime {
+        if self.rules.delete_unverified { self.now } else { self.ago(after) }
+    }
+
+    async fn held(&self) -> Result<Held> {
+        Held::read(&self.rules.dataset, self.abandoned(WRITE_TIME)).await
+    }
+
+    fn meets_rules(&self, number: u64, committed: SystemTime) -> bool {
+        let (rules, all) = (self.rules, &self.history.versions);
+        let newer = (all.len() - all.partition_point(|&other| other <= number)) as u64;
+        number < rules.dataset.version()
+            && newer >= rules.retain_versions.unwrap_or(1)
+            && rules.older_than.is_none_or(|age| committed < self.ago(age))
+            && rules.versions.as_ref().is_none_or(|listed| listed.contains(&number))
+    }
+
+    /// Reads the history, notes the files of each version, and gives those to remove, ascending.
+    async fn choose(&mut self) -> Result<Vec<Old>> {
+        let (store, naming, held) = (self.store, self.history.naming, self.held().await?);
+        let listed: HashMap<_, _> = self.files.iter().map(|file| (&*file.path, file)).collect();
+        let load = |number| async move { (number, Version::load(store, naming, number).await) };
+        let mut loaded =
+            stream::iter(self.history.versions.clone()).map(load).buffered(CONCURRENT_FILES);
+        let (mut old, mut tagged) = (Vec::new(), Vec::new());
+        while let Some((number, version)) = loaded.next().await {
+            let path = naming.manifest_path(number);
+            let Some(file) = listed.get(&*path) else { continue };
+            let committed = match &version {
+                Ok(Some(version)) => version.manifest.timestamp(),
+                Ok(None) => continue,
+                Err(_) => file.modified,
+            };
+            let mut goes = self.meets_rules(number, committed);
+            if goes && held.versions.contains(&number) {
+                tagged.extend(held.tags.iter().filter(|tag| *tag.1 == number).map(|tag| tag.0));
+                goes = false;
+            }
+            match version {
+                // Its files go once they are old enough.
+                Err(Error::Corrupt { .. }) if goes => {}
+                version => {
+                    let named = if goes { &mut self.expired } else { &mut self.needed.files };
+                    let added = version?.map(|version| named.add(&version.manifest));
+                    added.transpose().map_err(|error| error.within(store.locate(&path)))?;
+                }
+            }
+            self.needed.seen.insert(path.clone());
+            old.extend(goes.then_some(Old { number, path, size: file.size }));
+        }
+        if self.rules.error_if_tagged && !tagged.is_empty() {
+            return Err(Error::invalid(format_args!(
+                "{store}: nothing was removed, since old versions are tagged {tagged:?}; \
+                 delete those tags, or ask to keep tagged versions"
+            )));
+        }
+        // A commit must find taken every number that it may try, or it would land in the gap.
+        let spared = self.oldest_commit_in_progress().unwrap_or(u64::MAX);
+        for spared in old.split_off(old.partition_point(|old| old.number < spared)) {
+            self.needed.seen.remove(&spared.path);
+        }
+        Ok(old)
+    }
+
+    /// The lowest version that a commit in progress has read.
+    fn oldest_commit_in_progress(&self) -> Option<u64> {
+        let abandoned = self.abandoned(COMMIT_TIME);
+        let pending = self.files.iter().filter(|file| {
+            file.modified > abandoned
+                && !self.expired.names(&file.path)
+                && !self.needed.files.names(&file.path)
+        });
+        pending.filter_map(|file| files::read_version(&file.path)).min()
+    }
+
+    /// pylance's commits search upward from the hint, and stop at the first gap.
+    async fn raise_hint(&self) -> Result<()> {
+        let latest = History::require(self.store).await?.latest();
+        let hint = read_if_present(self.store, HINT_PATH).await?;
+        if hint.and_then(|hint| layout::decode_hint(&hint)) < Some(latest) {
+            self.store.put(HINT_PATH, layout::encode_hint(latest).into()).await?;
+        }
+        Ok(())
+    }
+
+    /// Removes manifests, and puts back those that somebody has come to hold. Gives the others.
+    async fn remove_versions(&mut self, mut rest: Vec<Old>) -> Result<Vec<Old>> {
+        let (store, mut removed) = (self.store, Vec::new());
+        while !rest.is_empty() {
+            let mut bytes = 0;
+            let full = rest.iter().position(|old| {
+                bytes += old.size;
+                bytes > ROUND_BYTES
+            });
+            let round: Vec<_> = rest.drain(..full.map_or(rest.len(), |at| at + 1)).collect();
+            let remove = |old: Old| async move {
+                let Some(content) = read_if_present(store, &old.path).await? else {
+                    return Result::<_>::Ok((old, None, Ok(())));
+                };
+                let deleted = store.delete(&old.path).await;
+                Ok((old, Some(content), deleted))
+            };
+            let round: Vec<_> =
+                stream::iter(round).map(remove).buffered(CONCURRENT_FILES).collect().await;
+            let held = self.held().await;
+            let mut failure = None;
+            for outcome in round {
+                let settle = async {
+                    let (old, content, deleted) = outcome?;
+                    // Without the answer, any of them may be held.
+                    if held.as_ref().is_ok_and(|held| !held.versions.contains(&old.number)) {
+                        removed.extend(content.map(|_| old));
+                        return Ok(deleted?);
+                    }
+                    self.needed.seen.remove(&old.path);
+                    match content {
+                        Some(content) => Ok(store.put_durably(&old.path, content).await?),
+                        None => Err(Error::Conflict {
+                            message: format!("{store}: another cleanup is running"),
+                            retryable: true,
+                        }),
+                    }
+                };
+                failure = failure.or(settle.await.err());
+            }
+            held?;
+            failure.map_or(Ok(()), Err)?;
+        }
+        store.sync_folder(VERSIONS_DIR).await?;
+        Ok(removed)
+    }
+
+    async fn remove_files(&self) -> CleanupStats {
+        let (store, dry_run) = (self.store, self.rules.dry_run);
+        let abandoned = self.abandoned(WRITE_TIME);
+        let goes = |(file, _): &(&Listed, Kind)| {
+            !self.needed.files.may_name(&file.path)
+                && (self.expired.names(&file.path) || file.modified <= abandoned)
+        };
+        let doomed: Vec<(Listed, Kind)> =
+            files::candidates(&self.files).filter(goes).map(|(f, kind)| (f.clone(), kind)).collect();
+        let remove = |(file, kind): (Listed, Kind)| async move {
+            let deleted = if dry_run { Ok(()) } else { store.delete(&file.path).await };
+            deleted.map(|()| (file, kind))
+        };
+        let mut removed = stream::iter(doomed).map(remove).buffer_unordered(CONCURRENT_FILES);
+        let (mut stats, mut folders) = (CleanupStats::default(), BTreeSet::new());
+        while let Some(outcome) = removed.next().await {
+            let (file, kind) = match outcome {
+                Ok(removed) => removed,
+                Err(error) => {
+                    tracing::warn!(%error, "a file that nothing needs could not be removed");
+                    stats.failed_deletes += 1;
+                    continue;
+                }
+            };
+            stats.bytes_removed += file.size;
+            match kind {
+                Kind::Data => stats.data_files_removed += 1,
+                Kind::Deletions => stats.deletion_files_removed += 1,
+                Kind::Transaction => stats.transaction_files_removed += 1,
+                Kind::Index => stats.index_files_removed += 1,
+                Kind::Temporary => {}
+            }
+            folders.extend(files::index_folder(&file.path).filter(|_| !dry_run).map(String::from));
+        }
+        folders.iter().for_each(|folder| store.discard_folder(folder));
+        stats
+    }
+}
