@@ -53,8 +53,7 @@ pub enum Feature {
 }
 
 /// The features that pennon knows and cannot read.
-const UNREADABLE: [(Feature, &str); 4] = [
-    (Feature::Overlays, "data overlay files"),
+const UNREADABLE: [(Feature, &str); 3] = [
     (Feature::FragmentReuseWithStableRowIds, "fragment reuse with stable row ids"),
     (Feature::FragmentTree, "a fragment tree"),
     (Feature::FragmentAliases, "index-local fragment aliases"),
@@ -147,7 +146,7 @@ mod tests {
     fn refusals_name_the_bit() {
         for bit in 0..64 {
             let both = FeatureFlags { reader: 1 << bit, writer: 1 << bit };
-            let unreadable = matches!(bit, 6 | 9 | 12 | 20 | 22..);
+            let unreadable = matches!(bit, 9 | 12 | 20 | 22..);
             assert_eq!(both.check_readable().is_err(), unreadable, "bit {bit}");
             assert_eq!(both.check_writable().is_err(), unreadable || bit == 10, "bit {bit}");
             if let Err(error) = both.check_writable() {

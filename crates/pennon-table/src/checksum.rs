@@ -1,5 +1,5 @@
-//! The record that guards a manifest or a `.txn` file: a tag, a revision, and the CRC-32C of
-//! every other byte of the file.
+//! The record that guards a manifest, a `.txn` file or a deletion file: a tag, a revision, and
+//! the CRC-32C of every other byte of the file.
 //!
 //! The message in the file announces the record too. So the record is checked if its tag is
 //! there, and missed if it was announced, and no damage to one place turns the check off.

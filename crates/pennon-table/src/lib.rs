@@ -38,10 +38,14 @@ mod manifest;
 mod transaction;
 mod wire;
 
-pub use deletion::{DeletionFile, DeletionVector};
+pub use deletion::{DeletionFile, DeletionVector, NewDeletionFile};
 pub use lineage::{LineageColumn, Placement, Sequence, SpillPolicy, SpilledRowLineage};
 pub use manifest::{
-    BasePath, DataFile, FileColumns, Fragment, IndexEntry, Manifest, ManifestBuildConfig,
-    build_manifest,
+    BasePath, DataFile, FileColumns, Fragment, IndexEntry, Manifest, ManifestBuildConfig, Overlay,
+    amend_manifest, build_manifest,
 };
-pub use transaction::{Committed, Conflict, ConflictCheck, Operation, Transaction};
+pub use roaring::RoaringBitmap;
+pub use transaction::{
+    Committed, ConfigUpdate, Conflict, ConflictCheck, KeyFilter, MapUpdate, Operation, Rebased,
+    RewriteGroup, Transaction, Update, UpdateMode,
+};

@@ -3,6 +3,7 @@
 use pennon_format::{Error, Result};
 use prost::Message;
 use prost::encoding::{WireType, encode_key, encode_varint};
+use roaring::RoaringBitmap;
 
 /// One field of a message.
 pub(crate) struct Entry<'a> {
@@ -94,4 +95,41 @@ pub(crate) fn put(number: u32, bytes: &[u8], out: &mut Vec<u8>) {
     encode_key(number, WireType::LengthDelimited, out);
     encode_varint(bytes.len() as u64, out);
     out.extend_from_slice(bytes);
+}
+
+/// Appends an integer field, unless it is 0.
+pub(crate) fn put_number(number: u32, value: u64, out: &mut Vec<u8>) {
+    if value != 0 {
+        encode_key(number, WireType::Varint, out);
+        encode_varint(value, out);
+    }
+}
+
+/// The fields of a message that has been walked before, and so is well-formed.
+pub(crate) fn entries(mut message: &[u8]) -> impl Iterator<Item = Entry<'_>> {
+    std::iter::from_fn(move || entry(&mut message))
+}
+
+/// A well-formed `message` with `new` in the place of the fields numbered `old`.
+pub(crate) fn replace(message: &[u8], old: &[u32], new: &[u8]) -> Vec<u8> {
+    let mut out = Vec::with_capacity(message.len() + new.len());
+    for entry in entries(message).filter(|entry| !old.contains(&(entry.number as u32))) {
+        out.extend_from_slice(entry.stored);
+    }
+    out.extend_from_slice(new);
+    out
+}
+
+/// The portable form of a bitmap, with runs where those are smaller.
+pub(crate) fn encode_bitmap(bitmap: &RoaringBitmap) -> Vec<u8> {
+    let mut bitmap = bitmap.clone();
+    bitmap.optimize();
+    let mut out = Vec::with_capacity(bitmap.serialized_size());
+    bitmap.serialize_into(&mut out).expect("a vector takes any bytes");
+    out
+}
+
+pub(crate) fn decode_bitmap(stored: &[u8]) -> Result<RoaringBitmap> {
+    RoaringBitmap::deserialize_from(stored)
+        .map_err(|error| Error::corrupt(error).within("a bitmap"))
 }

@@ -68,6 +68,21 @@ impl DeletionVector {
         self.deleted
     }
 
+    /// The deleted offsets.
+    pub fn to_bitmap(&self) -> RoaringBitmap {
+        match &self.form {
+            Form::Runs(runs) => runs.iter().fold(RoaringBitmap::new(), |mut bitmap, run| {
+                bitmap.insert_range(run.start..run.end);
+                bitmap
+            }),
+            Form::Dense { live, .. } => {
+                let mut bitmap = RoaringBitmap::from_lsb0_bytes(0, &(!live).sliced());
+                bitmap.remove_range(self.rows as u32..);
+                bitmap
+            }
+        }
+    }
+
     /// Whether the row at `offset` is deleted.
     pub fn contains(&self, offset: u64) -> bool {
         offset < self.rows && self.live_count(offset..offset + 1) == 0

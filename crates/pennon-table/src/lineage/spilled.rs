@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use pennon_format::{Error, FragmentId, Result, ensure_intact};
 
 use super::{LineageColumn, Placement, Sequence};
-use crate::{Fragment, wire};
+use crate::Fragment;
 
 /// Spilled sequences of the version that a commit builds on.
 #[derive(Clone, Debug, Default)]
@@ -29,7 +29,7 @@ impl SpilledRowLineage {
     /// Absent versions are all 1. One that is spilled and not loaded is [`Error::Unsupported`].
     pub fn sequence(&self, fragment: &Fragment, column: LineageColumn) -> Result<Arc<Sequence>> {
         let (id, rows, name) = (fragment.id(), fragment.physical_rows(), column.name());
-        let sequence = match placement(fragment, column)? {
+        let sequence = match fragment.lineage(column) {
             Placement::Absent => {
                 ensure_intact!(column != LineageColumn::RowId, "fragment {id} has no row ids");
                 Arc::new(Sequence::constant(1, rows))
@@ -105,21 +105,4 @@ impl SpilledRowLineage {
         }
         Ok(self.sequence(fragment, LineageColumn::UpdatedAt)?.with_value_at(offsets, version))
     }
-}
-
-fn placement(fragment: &Fragment, column: LineageColumn) -> Result<Placement> {
-    let (inline, marker) = match column {
-        LineageColumn::RowId => (5, 12),
-        LineageColumn::CreatedAt => (9, 14),
-        LineageColumn::UpdatedAt => (7, 13),
-    };
-    let (mut rest, mut placement) = (fragment.stored(), Placement::Absent);
-    while let Some(entry) = wire::next(&mut rest)? {
-        if entry.number == inline {
-            placement = Placement::Inline(entry.bytes()?.to_vec().into());
-        } else if entry.number == marker {
-            placement = Placement::Spilled;
-        }
-    }
-    Ok(placement)
 }

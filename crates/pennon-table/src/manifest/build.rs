@@ -12,7 +12,9 @@ use pennon_format::{Error, Feature, FeatureFlags, FileVersion, FragmentId, Resul
 use prost::Message;
 
 use super::{Fragment, Manifest};
-use crate::{Operation, Transaction, checksum, layout};
+use crate::{
+    LineageColumn, Operation, Placement, Sequence, SpilledRowLineage, Transaction, checksum, layout,
+};
 
 /// pennon's version as a manifest spells it: three numbers and no suffix.
 const VERSION: &str = concat!(
@@ -51,12 +53,18 @@ pub struct ManifestBuildConfig {
     /// The table's file version after an overwrite. By default that of the new files, or else the
     /// one it had.
     pub file_version: Option<FileVersion>,
+    /// The base's spilled sequences that an `Update` or a `DataOverlay` needs. If one is missing
+    /// the build fails with [`Error::Unsupported`].
+    pub spilled_row_lineage: SpilledRowLineage,
+    /// The version that a `Restore` names.
+    pub restored: Option<Arc<Manifest>>,
 }
 
 impl ManifestBuildConfig {
     /// The defaults, for a commit at `timestamp`.
     pub fn new(timestamp: SystemTime) -> Self {
-        Self { timestamp, stable_row_ids: false, file_version: None }
+        let (stable_row_ids, file_version, spilled_row_lineage, restored) = Default::default();
+        Self { timestamp, stable_row_ids, file_version, spilled_row_lineage, restored }
     }
 }
 
@@ -96,8 +104,57 @@ pub fn build_manifest(
             next.header.config.extend(upserts.clone());
             next.add(fragments)?;
         }
+        other => return Err(Error::unsupported(format_args!("cannot commit {}", other.name()))),
     }
     next.finish(transaction, config)
+}
+
+/// Puts `fragments` in the place of those with the same ids in a manifest that was just built
+/// from `transaction`, and in the transaction too, so that it stays true. They may differ only
+/// in where their lineage is. This is how a commit spills what [`build_manifest`] left inline.
+pub fn amend_manifest(
+    manifest: &mut Manifest,
+    transaction: &mut Transaction,
+    fragments: Vec<Fragment>,
+) -> Result<()> {
+    let mut by_first_file = foldhash::HashMap::default();
+    for fragment in &fragments {
+        fragment.check_carriers().map_err(Error::invalid)?;
+        let place = manifest.place_of(fragment.id())?;
+        let before = std::mem::replace(&mut manifest.fragments[place], fragment.clone());
+        if let Some(file) = before.files().first() {
+            by_first_file.insert(file.path().to_owned(), fragment);
+        }
+    }
+    let by_id: foldhash::HashMap<_, _> = fragments.iter().map(|each| (each.id(), each)).collect();
+    let existing = |listed: &mut Fragment| {
+        if let Some(&amended) = by_id.get(&listed.id()) {
+            *listed = amended.clone();
+        }
+    };
+    // A new fragment is listed without its id.
+    let new = |listed: &mut Fragment| {
+        if let Some(amended) = listed.files().first().and_then(|f| by_first_file.get(f.path())) {
+            *listed = amended.with_id(listed.id());
+        }
+    };
+    match &mut transaction.operation {
+        Operation::Delete { updated_fragments, .. } => {
+            updated_fragments.iter_mut().for_each(existing)
+        }
+        Operation::Update(update) => {
+            update.updated_fragments.iter_mut().for_each(existing);
+            update.new_fragments.iter_mut().for_each(new);
+        }
+        Operation::Rewrite { groups } => {
+            groups.iter_mut().flat_map(|group| &mut group.new_fragments).for_each(new);
+        }
+        Operation::Append { fragments }
+        | Operation::Overwrite { fragments, .. }
+        | Operation::Merge { fragments, .. } => fragments.iter_mut().for_each(new),
+        _ => {}
+    }
+    manifest.seal(transaction)
 }
 
 impl Manifest {
@@ -159,14 +216,18 @@ impl Manifest {
             let id = self.header.max_fragment_id.map_or(Some(0), |id| id.checked_add(1));
             let id = id.ok_or_else(|| used_up("fragment ids"))?;
             self.header.max_fragment_id = Some(id);
-            let mut lineage = None;
+            let mut placed = fragment.with_id(FragmentId(id));
             if self.has_stable_row_ids() {
                 let start = self.header.next_row_id;
                 let end = start.checked_add(fragment.physical_rows().into());
                 self.header.next_row_id = end.ok_or_else(|| used_up("row ids"))?;
-                lineage = Some((start..self.header.next_row_id, self.version()));
+                let ids = Sequence::range(start..self.header.next_row_id);
+                let now = Sequence::constant(self.version(), fragment.physical_rows());
+                for (column, values) in LineageColumn::ALL.into_iter().zip([&ids, &now, &now]) {
+                    placed = placed.with_lineage(column, Placement::Inline(values.encode(column)));
+                }
             }
-            self.fragments.push(fragment.placed(FragmentId(id), lineage));
+            self.fragments.push(placed);
         }
         Ok(())
     }
@@ -197,7 +258,6 @@ impl Manifest {
 
     /// Sets all that belongs to one commit.
     fn finish(mut self, transaction: &Transaction, config: &ManifestBuildConfig) -> Result<Self> {
-        let flags = self.derived_flags();
         let time = config.timestamp.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         self.header = pb::Manifest {
             timestamp: Some(pb::Timestamp {
@@ -205,8 +265,6 @@ impl Manifest {
                 nanos: time.subsec_nanos() as i32,
             }),
             tag: String::new(),
-            reader_feature_flags: flags.reader,
-            writer_feature_flags: flags.writer,
             transaction_file: transaction.file_name(),
             writer_version: Some(manifest::WriterVersion {
                 library: "pennon".into(),
@@ -220,11 +278,25 @@ impl Manifest {
             checksum_version: checksum::VERSION,
             ..self.header
         };
+        self.seal(transaction)?;
+        Ok(self)
+    }
+
+    fn place_of(&self, id: FragmentId) -> Result<usize> {
+        let place = self.fragments.binary_search_by_key(&id, Fragment::id);
+        place.map_err(|_| Error::invalid(format_args!("the table has no fragment {id}")))
+    }
+
+    /// Sets what follows from the fragments and the transaction.
+    fn seal(&mut self, transaction: &Transaction) -> Result<()> {
+        let flags = self.derived_flags();
+        self.header.reader_feature_flags = flags.reader;
+        self.header.writer_feature_flags = flags.writer;
         let stored = transaction.encode_message();
         self.transaction = (stored.len() <= MAX_INLINE_TRANSACTION).then(|| stored.into());
         if self.size_bound() > u32::MAX as usize {
             return Err(Error::unsupported("the manifest would be over 4 GiB"));
         }
-        Ok(self)
+        Ok(())
     }
 }

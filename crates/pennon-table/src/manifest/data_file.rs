@@ -3,9 +3,13 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use pennon_format::{FieldId, FileVersion, Result, ensure_intact, pb};
+use pennon_format::{Error, FieldId, FileVersion, Result, ensure_intact, pb};
+use prost::Message;
 
 use crate::wire;
+
+/// Takes the place of a field whose column was superseded.
+const TOMBSTONE: FieldId = FieldId(-2);
 
 /// Which column of a file holds which field.
 ///
@@ -26,6 +30,17 @@ impl FileColumns {
         Self::new(version, fields.to_vec(), (0..).take(fields.len()).collect())
     }
 
+    /// A file in which `columns[i]` holds `fields[i]`. A column of -1 means none.
+    pub fn from_lists(
+        version: FileVersion,
+        fields: Vec<FieldId>,
+        columns: Vec<i32>,
+    ) -> Result<Self> {
+        let this = Self::new(version, fields, columns);
+        this.check().map_err(Error::invalid)?;
+        Ok(this)
+    }
+
     fn new(version: FileVersion, fields: Vec<FieldId>, columns: Vec<i32>) -> Self {
         let mut by_field: Vec<_> = (fields.iter().zip(&columns))
             .filter(|(field, column)| field.0 >= 0 && **column >= 0)
@@ -38,16 +53,26 @@ impl FileColumns {
     fn decode(stored: &[u8]) -> Result<Self> {
         let file: pb::table::DataFile = wire::decode(stored)?;
         let version = FileVersion::from_numbers(file.file_major_version, file.file_minor_version)?;
-        let (fields, columns) = (file.fields.len(), file.column_indices.len());
-        ensure_intact!(fields == columns, "a file lists {fields} fields and {columns} columns");
-        ensure_intact!(file.column_indices.iter().all(|&c| c >= -1), "a column is negative");
         let fields = file.fields.into_iter().map(FieldId).collect();
         let this = Self::new(version, fields, file.column_indices);
+        this.check()?;
+        Ok(this)
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        let (fields, columns) = (self.fields.len(), self.columns.len());
+        ensure_intact!(fields == columns, "a file lists {fields} fields and {columns} columns");
+        ensure_intact!(self.columns.iter().all(|&c| c >= -1), "a column is negative");
         ensure_intact!(
-            this.by_field.is_sorted_by(|a, b| a.0 < b.0),
+            self.by_field.is_sorted_by(|a, b| a.0 < b.0),
             "a file lists one field twice"
         );
-        Ok(this)
+        Ok(())
+    }
+
+    /// The table's fields that own a column here, ascending.
+    pub(crate) fn held(&self) -> impl Iterator<Item = FieldId> {
+        self.by_field.iter().map(|(field, _)| *field)
     }
 
     /// The file's format version.
@@ -86,12 +111,14 @@ pub struct DataFile {
     columns: Arc<FileColumns>,
     size: u64,
     pub(super) base_id: Option<u32>,
+    /// The stored fields that have no place above.
+    rest: Box<[u8]>,
 }
 
 impl DataFile {
     /// A file of `size` bytes, called `name` in the table's own data directory.
     pub fn new(name: impl Into<String>, columns: Arc<FileColumns>, size: u64) -> Self {
-        Self { path: name.into(), columns, size, base_id: None }
+        Self { path: name.into(), columns, size, base_id: None, rest: Box::default() }
     }
 
     /// The path as stored. To open the file, use [`Manifest::locate`](super::Manifest::locate).
@@ -116,6 +143,7 @@ impl DataFile {
 
     pub(super) fn decode(mut stored: &[u8], shared: &mut SharedColumns) -> Result<Self> {
         let (mut path, mut size, mut base_id) = ("", 0, None);
+        let mut rest = Vec::new();
         shared.scratch.clear();
         while let Some(entry) = wire::next(&mut stored)? {
             match entry.number {
@@ -123,7 +151,7 @@ impl DataFile {
                 2..=5 => shared.scratch.extend_from_slice(entry.stored),
                 6 => size = entry.varint()?,
                 7 => base_id = Some(entry.varint()?),
-                _ => {}
+                _ => rest.extend_from_slice(entry.stored),
             }
         }
         let columns = match shared.by_stored.get(&shared.scratch) {
@@ -134,10 +162,33 @@ impl DataFile {
                 columns
             }
         };
-        Ok(Self { path: path.into(), columns, size, base_id })
+        Ok(Self { path: path.into(), columns, size, base_id, rest: rest.into() })
     }
 
-    pub(super) fn to_message(&self) -> pb::table::DataFile {
+    /// Whether the two entries name one file.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        (&self.path, self.base_id) == (&other.path, other.base_id)
+    }
+
+    /// This entry with tombstones for the fields that are `gone`, unless nothing else is left.
+    pub(super) fn without(&self, gone: impl Fn(FieldId) -> bool) -> Option<Self> {
+        let FileColumns { version, fields, columns, .. } = &*self.columns;
+        if !fields.iter().any(|&field| gone(field)) {
+            return Some(self.clone());
+        }
+        let fields = fields.iter().map(|&field| if gone(field) { TOMBSTONE } else { field });
+        let columns = FileColumns::new(*version, fields.collect(), columns.clone());
+        let left = columns.fields.iter().any(|&field| field != TOMBSTONE);
+        left.then(|| Self { columns: Arc::new(columns), ..self.clone() })
+    }
+
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let mut message = self.to_message().encode_to_vec();
+        message.extend_from_slice(&self.rest);
+        message
+    }
+
+    pub(crate) fn to_message(&self) -> pb::table::DataFile {
         let (file_major_version, file_minor_version) = self.columns.version.numbers();
         pb::table::DataFile {
             path: self.path.clone(),

@@ -7,6 +7,9 @@ use uuid::Uuid;
 
 use crate::wire;
 
+/// The name of the entry that describes a write-ahead log.
+pub(crate) const MEM_WAL: &str = "__lance_mem_wal";
+
 /// One segment of an index. The segments of an index share its name.
 #[derive(Clone, Debug, PartialEq)]
 pub struct IndexEntry {
@@ -41,7 +44,7 @@ impl IndexEntry {
     }
 
     pub(super) fn is_mem_wal(&self) -> bool {
-        self.name() == "__lance_mem_wal"
+        self.name() == MEM_WAL
     }
 
     /// The indexed fields.

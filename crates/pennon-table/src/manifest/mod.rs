@@ -8,6 +8,7 @@ mod codec;
 mod data_file;
 mod fragment;
 mod index;
+mod overlay;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,10 +18,12 @@ use bytes::Bytes;
 use deepsize::{Context, DeepSizeOf};
 use pennon_format::{Error, Feature, FeatureFlags, FileVersion, FragmentId, Result, Schema, pb};
 
-pub use self::build::{ManifestBuildConfig, build_manifest};
+pub use self::build::{ManifestBuildConfig, amend_manifest, build_manifest};
 pub use self::data_file::{DataFile, FileColumns};
 pub use self::fragment::Fragment;
 pub use self::index::IndexEntry;
+pub(crate) use self::index::MEM_WAL;
+pub use self::overlay::Overlay;
 use crate::layout::{self, Location};
 use crate::{Committed, DeletionFile};
 
@@ -129,6 +132,15 @@ impl Manifest {
     /// unless the table never reuses a field id.
     pub fn first_field_id_for_overwrite(&self) -> i32 {
         self.header.max_allocated_field_id.map_or(0, |id| id.saturating_add(1).max(0))
+    }
+
+    /// The id for a new column: above every id in the schema or in any file, where the values of
+    /// a dropped column may still lie.
+    pub fn next_field_id(&self) -> i32 {
+        let files = self.fragments.iter().flat_map(Fragment::all_files);
+        let in_files = files.flat_map(|file| file.columns().fields()).copied();
+        let ids = self.schema.walk().map(|field| field.id).chain(in_files);
+        ids.map(|id| id.0.saturating_add(1)).fold(self.first_field_id_for_overwrite(), i32::max)
     }
 
     /// The table's settings.

@@ -1,77 +1,23 @@
 //! What a commit intends, and what other commits did.
 
 mod conflict;
+mod encode;
+mod key_filter;
+mod operation;
 
 use std::collections::BTreeMap;
 
 use pennon_format::pb::table::{self as pb, transaction::Operation as Stored};
-use pennon_format::{Result, Schema, ensure_intact};
+use pennon_format::{Result, ensure_intact};
 use prost::Message;
 use uuid::Uuid;
 
-pub use self::conflict::{Conflict, ConflictCheck};
-use crate::{Fragment, checksum, layout, wire};
+pub use self::conflict::{Conflict, ConflictCheck, Rebased};
+pub use self::key_filter::KeyFilter;
+pub use self::operation::{ConfigUpdate, MapUpdate, Operation, RewriteGroup, Update, UpdateMode};
+use crate::{checksum, layout, wire};
 
-/// A change to a table.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub enum Operation {
-    /// Adds rows.
-    #[non_exhaustive]
-    Append {
-        /// The new rows. Their files may leave out nullable columns.
-        fragments: Vec<Fragment>,
-    },
-    /// Replaces the schema and all rows and drops the indexes, or creates the table.
-    #[non_exhaustive]
-    Overwrite {
-        /// The new schema.
-        schema: Schema,
-        /// The new rows.
-        fragments: Vec<Fragment>,
-        /// Config entries to set. The others stay.
-        config: BTreeMap<String, String>,
-    },
-}
-
-impl Operation {
-    /// An [`Operation::Append`].
-    pub fn append(fragments: Vec<Fragment>) -> Self {
-        Self::Append { fragments }
-    }
-
-    /// An [`Operation::Overwrite`] that leaves the config alone.
-    pub fn overwrite(schema: Schema, fragments: Vec<Fragment>) -> Self {
-        Self::Overwrite { schema, fragments, config: BTreeMap::new() }
-    }
-
-    /// Its name in the format, such as `Append`.
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Append { .. } => "Append",
-            Self::Overwrite { .. } => "Overwrite",
-        }
-    }
-
-    fn encode(&self, out: &mut Vec<u8>) {
-        let (number, fragments, mut message) = match self {
-            Self::Append { fragments } => (100, fragments, Vec::new()),
-            Self::Overwrite { schema, fragments, config } => {
-                let message = pb::transaction::Overwrite {
-                    schema: schema.to_messages(),
-                    schema_metadata: schema.metadata.clone(),
-                    config_upsert_values: config.clone(),
-                    ..Default::default()
-                };
-                (102, fragments, message.encode_to_vec())
-            }
-        };
-        fragments.iter().for_each(|fragment| wire::put(1, fragment.stored(), &mut message));
-        wire::put(number, &message, out);
-    }
-}
-
-/// An operation that is yet to be committed. It stays the same from one attempt to the next.
+/// An operation that is yet to be committed. Its UUID stays the same from one attempt to the next.
 #[derive(Clone, Debug)]
 pub struct Transaction {
     /// The version that the work was based on; 0 for a new table.
@@ -81,13 +27,15 @@ pub struct Transaction {
     /// Whatever the caller wants recorded. `__lance_commit_message` is the commit message.
     pub properties: BTreeMap<String, String>,
     uuid: String,
+    /// Whether `read_version` has been moved past commits that the work did not see.
+    pub(crate) rebased: bool,
 }
 
 impl Transaction {
     /// A transaction with a new UUID.
     pub fn new(read_version: u64, operation: Operation) -> Self {
         let uuid = Uuid::new_v4().to_string();
-        Self { read_version, operation, properties: BTreeMap::new(), uuid }
+        Self { read_version, operation, properties: BTreeMap::new(), uuid, rebased: false }
     }
 
     /// What tells it from all others. A version whose [`Committed::uuid`] is this is ours.
