@@ -1,4 +1,4 @@
-//! A manifest's entries for index segments, which a commit carries as they were stored.
+//! A manifest's entries for index segments, which keep the bytes that they were stored as.
 
 use bytes::Bytes;
 use pennon_format::{Error, FieldId, FragmentId, Result, pb};
@@ -14,18 +14,24 @@ pub(crate) const MEM_WAL: &str = "__lance_mem_wal";
 #[derive(Clone, Debug, PartialEq)]
 pub struct IndexEntry {
     uuid: Uuid,
-    message: pb::table::IndexMetadata,
+    pub(super) message: pb::table::IndexMetadata,
+    pub(super) stored: Bytes,
 }
 
 impl IndexEntry {
     /// The entries of a stored index section.
     pub(super) fn decode_all(section: &Bytes) -> Result<Vec<Self>> {
-        let section: pb::table::IndexSection = wire::decode(section)?;
-        let entry = |message: pb::table::IndexMetadata| {
-            let uuid = message.uuid.as_ref().and_then(|uuid| Uuid::from_slice(&uuid.uuid).ok());
-            Ok(Self { uuid: uuid.ok_or_else(|| Error::corrupt("an index has no UUID"))?, message })
-        };
-        section.indices.into_iter().map(entry).collect()
+        let (mut rest, mut entries) = (&section[..], Vec::new());
+        while let Some(entry) = wire::next(&mut rest)? {
+            if entry.number == 1 {
+                let stored = section.slice_ref(entry.bytes()?);
+                let message: pb::table::IndexMetadata = wire::decode(&stored)?;
+                let uuid = message.uuid.as_ref().and_then(|id| Uuid::from_slice(&id.uuid).ok());
+                let uuid = uuid.ok_or_else(|| Error::corrupt("an index has no UUID"))?;
+                entries.push(Self { uuid, message, stored });
+            }
+        }
+        Ok(entries)
     }
 
     /// The name of its directory.
@@ -40,7 +46,11 @@ impl IndexEntry {
 
     /// Whether this is Lance's own bookkeeping rather than an index that someone asked for.
     pub fn is_system(&self) -> bool {
-        self.is_mem_wal() || self.name() == "__lance_frag_reuse"
+        self.is_mem_wal() || self.is_fragment_reuse()
+    }
+
+    pub(super) fn is_fragment_reuse(&self) -> bool {
+        self.name() == "__lance_frag_reuse"
     }
 
     pub(super) fn is_mem_wal(&self) -> bool {
@@ -64,9 +74,11 @@ impl IndexEntry {
 
     /// The fragments that it names, ascending, if it records them. Some may no longer exist.
     pub fn fragments(&self) -> Result<Option<impl Iterator<Item = FragmentId> + use<>>> {
+        Ok(self.bitmap()?.map(|bitmap| bitmap.into_iter().map(FragmentId)))
+    }
+
+    pub(super) fn bitmap(&self) -> Result<Option<RoaringBitmap>> {
         let stored = &self.message.fragment_bitmap[..];
-        let bitmap = (!stored.is_empty()).then(|| RoaringBitmap::deserialize_from(stored));
-        let bitmap = bitmap.transpose().map_err(Error::corrupt)?;
-        Ok(bitmap.map(|bitmap| bitmap.into_iter().map(FragmentId)))
+        (!stored.is_empty()).then(|| wire::decode_bitmap(stored)).transpose()
     }
 }

@@ -216,15 +216,38 @@ impl Manifest {
     /// As [`check_writable`](Self::check_writable), for an overwrite.
     pub fn check_overwritable(&self) -> Result<()> {
         self.check_writable()?;
-        let what = if self.indices()?.iter().any(IndexEntry::is_mem_wal) {
-            "a write-ahead log (MemWAL), whose rows would be lost"
-        } else if !self.header.clustering.is_empty() {
-            "a clustering, which refers to its present columns"
-        } else {
-            return Ok(());
-        };
-        Err(Error::unsupported(format_args!("pennon cannot overwrite this table: it has {what}")))
+        self.refuse_with_mem_wal("overwrite")?;
+        if !self.header.clustering.is_empty() {
+            return Err(refusal("overwrite", "a clustering, which refers to its present columns"));
+        }
+        Ok(())
     }
+
+    /// As [`check_writable`](Self::check_writable), for adding, altering or dropping columns.
+    pub fn check_schema_changeable(&self) -> Result<()> {
+        self.check_writable()?;
+        self.refuse_with_mem_wal("change the columns of")
+    }
+
+    /// As [`check_writable`](Self::check_writable), for what copies rows to other fragments.
+    pub fn check_rows_movable(&self) -> Result<()> {
+        self.check_writable()?;
+        match self.schema.walk().find(|field| field.is_blob()) {
+            Some(blob) => Err(refusal("move rows of", &format!("the blob column {:?}", blob.name))),
+            None => Ok(()),
+        }
+    }
+
+    fn refuse_with_mem_wal(&self, verb: &str) -> Result<()> {
+        if self.indices()?.iter().any(IndexEntry::is_mem_wal) {
+            return Err(refusal(verb, "a write-ahead log (MemWAL), whose rows would be lost"));
+        }
+        Ok(())
+    }
+}
+
+fn refusal(verb: &str, what: &str) -> Error {
+    Error::unsupported(format_args!("pennon cannot {verb} this table: it has {what}"))
 }
 
 impl DeepSizeOf for Manifest {

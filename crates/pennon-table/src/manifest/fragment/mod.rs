@@ -175,18 +175,18 @@ impl Fragment {
     }
 
     /// Checks that each marker has its one carrier.
-    pub(super) fn check_carriers(&self) -> Result<()> {
+    pub(crate) fn check_carriers(&self) -> Result<()> {
         if !self.flags().has(Feature::SpilledLineage) {
             return Ok(());
         }
         self.spilled().try_for_each(|column| self.carrier(column).map(drop))
     }
 
-    pub(super) fn spilled(&self) -> impl Iterator<Item = LineageColumn> {
+    fn spilled(&self) -> impl Iterator<Item = LineageColumn> {
         LineageColumn::ALL.into_iter().filter(|&column| self.lineage(column) == Placement::Spilled)
     }
 
-    pub(super) fn check_no_field_twice(&self) -> Result<()> {
+    pub(crate) fn check_no_field_twice(&self) -> Result<()> {
         for (place, file) in self.files().iter().enumerate() {
             let repeats = |earlier: &DataFile| {
                 file.columns().held().any(|field| earlier.columns().column_of(field).is_some())

@@ -2,19 +2,38 @@
 //!
 //! The next version starts as a copy of its base, so whatever an operation does not change is
 //! carried. Each operation is one method, and `finish` then derives what follows from the content.
+//!
+//! Engines assemble operations themselves, so each method refuses what would leave the table
+//! unreadable or wrong, as far as the manifest can tell.
+
+mod add;
+mod amend;
+mod columns;
+mod coverage;
+mod rows;
+mod schema;
 
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::Bytes;
+use foldhash::HashSet;
 use pennon_format::pb::table::{self as pb, manifest};
-use pennon_format::{Error, Feature, FeatureFlags, FileVersion, FragmentId, Result, Schema};
-use prost::Message;
+use pennon_format::{Error, Feature, FeatureFlags, FieldId, FileVersion, FragmentId, Result};
 
+pub use self::amend::amend_manifest;
 use super::{Fragment, Manifest};
-use crate::{
-    LineageColumn, Operation, Placement, Sequence, SpilledRowLineage, Transaction, checksum, layout,
-};
+use crate::{Operation, SpilledRowLineage, Transaction, checksum, layout};
+
+/// Returns [`Error::InvalidInput`] with the formatted message unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err(pennon_format::Error::invalid(format_args!($($message)+)));
+        }
+    };
+}
+use require;
 
 /// pennon's version as a manifest spells it: three numbers and no suffix.
 const VERSION: &str = concat!(
@@ -78,83 +97,90 @@ pub fn build_manifest(
     transaction: &Transaction,
     config: &ManifestBuildConfig,
 ) -> Result<Manifest> {
-    let mut next = match (base, &transaction.operation) {
-        (Some(base), _) => {
-            base.check_writable()?;
-            base.clone()
+    let created;
+    let base = match (base, &transaction.operation) {
+        (Some(base), _) => base,
+        (None, Operation::Overwrite { .. }) => {
+            created = Manifest::before_creation(config);
+            &created
         }
-        (None, Operation::Overwrite { .. }) => Manifest::before_creation(config),
         (None, _) => return Err(Error::invalid("the table does not exist")),
     };
-    next.header.max_fragment_id = next.max_fragment_id().map(|id| id.0);
-    next.header.version = (next.version().checked_add(1))
+    base.check_writable()?;
+    let mut next = match transaction.operation {
+        Operation::Restore { version } => base.restore(version, config)?,
+        _ => base.clone(),
+    };
+    next.header.max_fragment_id = next.max_fragment_id().max(base.max_fragment_id()).map(|id| id.0);
+    next.header.version = (base.version().checked_add(1))
         .filter(|&version| !layout::is_detached(version))
         .ok_or_else(|| Error::unsupported("pennon cannot commit onto a detached version"))?;
 
-    match &transaction.operation {
-        Operation::Append { fragments } => next.add(fragments)?,
-        Operation::Overwrite { schema, fragments, config: upserts } => {
-            next.check_overwritable()?;
-            let first_file = fragments.iter().flat_map(Fragment::files).next();
-            let of_files = first_file.map(|file| file.columns().version());
-            next.file_version = config.file_version.or(of_files).unwrap_or(next.file_version);
-            next.replace_schema(schema)?;
-            next.fragments.clear();
-            next.index_section = None;
-            next.header.config.extend(upserts.clone());
-            next.add(fragments)?;
-        }
-        other => return Err(Error::unsupported(format_args!("cannot commit {}", other.name()))),
-    }
-    next.finish(transaction, config)
+    let mut builder = Builder {
+        fields: next.schema.walk().map(|field| field.id).collect(),
+        overtaken: transaction.rebased || transaction.read_version < base.version(),
+        spilled: &config.spilled_row_lineage,
+        base,
+        next,
+    };
+    builder.apply(transaction, config)?;
+    builder.next.finish(transaction, config)
 }
 
-/// Puts `fragments` in the place of those with the same ids in a manifest that was just built
-/// from `transaction`, and in the transaction too, so that it stays true. They may differ only
-/// in where their lineage is. This is how a commit spills what [`build_manifest`] left inline.
-pub fn amend_manifest(
-    manifest: &mut Manifest,
-    transaction: &mut Transaction,
-    fragments: Vec<Fragment>,
-) -> Result<()> {
-    let mut by_first_file = foldhash::HashMap::default();
-    for fragment in &fragments {
-        fragment.check_carriers().map_err(Error::invalid)?;
-        let place = manifest.place_of(fragment.id())?;
-        let before = std::mem::replace(&mut manifest.fragments[place], fragment.clone());
-        if let Some(file) = before.files().first() {
-            by_first_file.insert(file.path().to_owned(), fragment);
+/// The version being built.
+struct Builder<'a> {
+    base: &'a Manifest,
+    next: Manifest,
+    /// The ids in the schema of `next`.
+    fields: HashSet<FieldId>,
+    /// Whether others have committed since the work began, and may have dropped columns.
+    overtaken: bool,
+    spilled: &'a SpilledRowLineage,
+}
+
+impl Builder<'_> {
+    fn apply(&mut self, transaction: &Transaction, config: &ManifestBuildConfig) -> Result<()> {
+        match &transaction.operation {
+            Operation::Append { fragments } => self.append(fragments),
+            Operation::Overwrite { schema, fragments, config: upserts } => {
+                self.base.check_overwritable()?;
+                let first_file = fragments.iter().flat_map(Fragment::files).next();
+                let of_files = first_file.map(|file| file.columns().version());
+                let next = &mut self.next;
+                next.file_version = config.file_version.or(of_files).unwrap_or(next.file_version);
+                next.fragments.clear();
+                next.index_section = None;
+                next.header.config.extend(upserts.clone());
+                self.overwrite_schema(schema)?;
+                self.append(fragments)
+            }
+            Operation::Delete { updated_fragments, removed_fragments, .. } => {
+                self.delete(updated_fragments, removed_fragments)
+            }
+            Operation::Update(update) => self.update(update),
+            Operation::Rewrite { groups } => self.rewrite(groups),
+            Operation::ReserveFragments { count } => self.reserve(*count),
+            Operation::Merge { schema, fragments, preserves_nullability } => {
+                self.merge(schema, fragments, *preserves_nullability)
+            }
+            Operation::Project { schema, preserves_nullability } => {
+                self.project(schema, *preserves_nullability)
+            }
+            Operation::Restore { .. } => Ok(()),
+            Operation::UpdateConfig(update) => self.update_config(update),
+            Operation::DataReplacement { replacements, data_change } => {
+                self.replace_data(replacements, data_change.then_some(transaction.read_version))
+            }
+            Operation::DataOverlay { overlays } => self.overlay(overlays),
         }
     }
-    let by_id: foldhash::HashMap<_, _> = fragments.iter().map(|each| (each.id(), each)).collect();
-    let existing = |listed: &mut Fragment| {
-        if let Some(&amended) = by_id.get(&listed.id()) {
-            *listed = amended.clone();
-        }
-    };
-    // A new fragment is listed without its id.
-    let new = |listed: &mut Fragment| {
-        if let Some(amended) = listed.files().first().and_then(|f| by_first_file.get(f.path())) {
-            *listed = amended.with_id(listed.id());
-        }
-    };
-    match &mut transaction.operation {
-        Operation::Delete { updated_fragments, .. } => {
-            updated_fragments.iter_mut().for_each(existing)
-        }
-        Operation::Update(update) => {
-            update.updated_fragments.iter_mut().for_each(existing);
-            update.new_fragments.iter_mut().for_each(new);
-        }
-        Operation::Rewrite { groups } => {
-            groups.iter_mut().flat_map(|group| &mut group.new_fragments).for_each(new);
-        }
-        Operation::Append { fragments }
-        | Operation::Overwrite { fragments, .. }
-        | Operation::Merge { fragments, .. } => fragments.iter_mut().for_each(new),
-        _ => {}
+
+    /// Puts a changed fragment in the place of the one with its id.
+    fn put(&mut self, fragment: Fragment) -> Result<()> {
+        let place = self.next.place_of(fragment.id())?;
+        self.next.fragments[place] = fragment;
+        Ok(())
     }
-    manifest.seal(transaction)
 }
 
 impl Manifest {
@@ -177,59 +203,31 @@ impl Manifest {
         }
     }
 
-    fn replace_schema(&mut self, schema: &Schema) -> Result<()> {
-        let first = self.first_field_id_for_overwrite();
-        if let Some(field) = schema.walk().find(|field| field.id.0 < first) {
-            return Err(Error::invalid(format_args!(
-                "column {:?} has field id {}, and this table's new ids start at {first}",
-                field.name, field.id
-            )));
-        }
-        if let Some(mark) = &mut self.header.max_allocated_field_id {
-            *mark = schema.walk().map(|field| field.id.0).fold(*mark, i32::max);
-        }
-        let message = pb::Manifest {
-            fields: schema.to_messages(),
-            schema_metadata: schema.metadata.clone(),
-            ..Default::default()
-        };
-        self.stored_schema = message.encode_to_vec().into();
-        // Going through the reader's checks keeps out a schema that could not be opened again.
-        let checked = Schema::from_messages(message.fields, message.schema_metadata);
-        self.schema = Arc::new(checked.map_err(Error::invalid)?);
-        Ok(())
-    }
-
-    /// Adds fragments at the end, giving them ids, and row ids if those are stable.
-    fn add(&mut self, fragments: &[Fragment]) -> Result<()> {
-        let used_up = |what| Error::unsupported(format_args!("the table has used up its {what}"));
-        for fragment in fragments {
-            if fragment.deletion_file().is_some() {
-                return Err(Error::invalid("a new fragment cannot have deleted rows"));
-            }
-            for file in fragment.files() {
-                self.locate(file).map_err(Error::invalid)?;
-                if file.columns().version() != self.file_version {
-                    self.header.reader_feature_flags |= Feature::MixedFileVersions.mask();
-                }
-            }
-            let id = self.header.max_fragment_id.map_or(Some(0), |id| id.checked_add(1));
-            let id = id.ok_or_else(|| used_up("fragment ids"))?;
-            self.header.max_fragment_id = Some(id);
-            let mut placed = fragment.with_id(FragmentId(id));
-            if self.has_stable_row_ids() {
-                let start = self.header.next_row_id;
-                let end = start.checked_add(fragment.physical_rows().into());
-                self.header.next_row_id = end.ok_or_else(|| used_up("row ids"))?;
-                let ids = Sequence::range(start..self.header.next_row_id);
-                let now = Sequence::constant(self.version(), fragment.physical_rows());
-                for (column, values) in LineageColumn::ALL.into_iter().zip([&ids, &now, &now]) {
-                    placed = placed.with_lineage(column, Placement::Inline(values.encode(column)));
-                }
-            }
-            self.fragments.push(placed);
-        }
-        Ok(())
+    /// An older version's content, under the marks and sticky flags that this one has reached.
+    fn restore(&self, version: u64, config: &ManifestBuildConfig) -> Result<Self> {
+        let old = config.restored.as_deref().filter(|old| old.version() == version);
+        let missing =
+            || Error::invalid(format_args!("version {version} was not loaded to restore"));
+        let mut old = old.ok_or_else(missing)?.clone();
+        old.check_writable()?;
+        self.refuse_with_mem_wal("restore a version of")?;
+        old.refuse_with_mem_wal("restore a version of")?;
+        let kind = |m: &Self| (m.has_stable_row_ids(), m.flags().has(Feature::PermanentFieldIds));
+        require!(
+            kind(&old) == kind(self),
+            "version {version} is from before the table had stable row ids or permanent field ids"
+        );
+        let sticky = STICKY.into_iter().fold(0, |all, feature| all | feature.mask());
+        let (ours, header) = (&self.header, &mut old.header);
+        header.reader_feature_flags |= ours.reader_feature_flags & sticky;
+        header.writer_feature_flags |=
+            ours.writer_feature_flags & (sticky | Feature::DeletionPaths.mask());
+        header.next_row_id = header.next_row_id.max(ours.next_row_id);
+        header.max_allocated_field_id =
+            header.max_allocated_field_id.max(ours.max_allocated_field_id);
+        header.max_clustering_id = header.max_clustering_id.max(ours.max_clustering_id);
+        header.branch.clone_from(&ours.branch);
+        Ok(old)
     }
 
     fn derived_flags(&self) -> FeatureFlags {
@@ -282,6 +280,10 @@ impl Manifest {
         Ok(self)
     }
 
+    fn existing(&self, id: FragmentId) -> Result<&Fragment> {
+        self.place_of(id).map(|place| &self.fragments[place])
+    }
+
     fn place_of(&self, id: FragmentId) -> Result<usize> {
         let place = self.fragments.binary_search_by_key(&id, Fragment::id);
         place.map_err(|_| Error::invalid(format_args!("the table has no fragment {id}")))
@@ -289,6 +291,7 @@ impl Manifest {
 
     /// Sets what follows from the fragments and the transaction.
     fn seal(&mut self, transaction: &Transaction) -> Result<()> {
+        self.fragments.iter().try_for_each(Fragment::check_carriers)?;
         let flags = self.derived_flags();
         self.header.reader_feature_flags = flags.reader;
         self.header.writer_feature_flags = flags.writer;
