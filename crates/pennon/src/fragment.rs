@@ -34,7 +34,11 @@ impl Fragment {
         Self { dataset, index }
     }
 
-    fn stored(&self) -> &pennon_table::Fragment {
+    pub(crate) fn dataset(&self) -> &Dataset {
+        &self.dataset
+    }
+
+    pub(crate) fn stored(&self) -> &pennon_table::Fragment {
         &self.dataset.manifest().fragments()[self.index]
     }
 

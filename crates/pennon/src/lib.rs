@@ -22,16 +22,18 @@
 //! # }
 //! ```
 
+mod cleanup;
 #[allow(dead_code, unused_imports)]
 mod commit;
-mod cleanup;
 mod dataset;
 mod describe;
+pub mod engine;
 mod error;
 pub mod file;
 mod fragment;
 mod history;
 mod location;
+mod modify;
 mod read;
 mod scan;
 mod session;
@@ -46,6 +48,7 @@ pub use describe::{ColumnSize, IndexInfo, VersionInfo};
 pub use error::{Error, Result};
 pub use fragment::{DataFileInfo, Fragment};
 pub use location::Location;
+pub use modify::{Delete, DeleteResult, Update, UpdateResult};
 pub use pennon_expr as expr;
 pub use pennon_format::{FileVersion, FragmentId, RowAddress};
 pub use pennon_io::{IoStats, Store, object_store};

@@ -1,15 +1,16 @@
 //! The commit loop: catch up, check for conflicts, rebase, build the manifest, publish it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use bytes::Bytes;
 use futures::future::{BoxFuture, join3};
 use pennon_io::Store;
 use pennon_table::layout::{self, Naming};
-use pennon_table::{ConflictCheck, ManifestBuildConfig, Transaction, build_manifest};
+use pennon_table::{ManifestBuildConfig, Operation, Transaction, build_manifest};
 
 use super::publish::publish;
+use super::rebase::Rebase;
 use super::retry::pause;
 use super::{Litter, Retries};
 use crate::history::{History, Version, already_exists, read_if_present};
@@ -75,14 +76,21 @@ impl Commit {
         &self.litter.store
     }
 
-    async fn run(self) -> Result<Dataset> {
-        let (mut check, mut tries) = (ConflictCheck::new(&self.transaction), self.retries.start());
-        let mut base = self.read.clone();
+    async fn run(mut self) -> Result<Dataset> {
+        if let Operation::Restore { version, .. } = self.transaction.operation
+            && self.config.restored.is_none()
+        {
+            let restored = Version::numbered(self.store(), version).await?;
+            self.config.restored = Some(Arc::new(restored.manifest));
+        }
+        let affected = OnceLock::new();
+        let mut rebase = Rebase::new(&self.transaction, self.read.as_ref(), &affected);
+        let (mut base, mut tries) = (self.read.clone(), self.retries.start());
         loop {
             tries.begin();
-            base = self.catch_up(base, &mut check).await?;
+            base = self.catch_up(base, &mut rebase).await?;
             let own = Arc::new(Litter::new(self.store().clone()));
-            let attempted = self.attempt(base.as_ref(), &own).await;
+            let attempted = self.attempt(base.as_ref(), &rebase, &own).await;
             own.sweep().await;
             if let Some(next) = attempted? {
                 let hint = layout::encode_hint(next.manifest.version());
@@ -103,7 +111,7 @@ impl Commit {
     async fn catch_up(
         &self,
         base: Option<Dataset>,
-        check: &mut ConflictCheck<'_>,
+        rebase: &mut Rebase<'_>,
     ) -> Result<Option<Dataset>> {
         let store = self.store();
         let replaced =
@@ -128,8 +136,7 @@ impl Commit {
                 Some(version) => version.transaction(store).await?,
                 None => None,
             };
-            let examined = check.examine(number, theirs.as_ref());
-            examined.map_err(|conflict| Error::conflict(store, &conflict, conflict.retryable))?;
+            rebase.examine(number, theirs.as_ref()).await?;
             latest = version.or(latest);
         }
         let Some(latest) = latest else { return Ok(Some(base)) };
@@ -143,9 +150,17 @@ impl Commit {
 
     /// The version after `base`, or `None` if another writer made it first. Files that only fit
     /// this base go to `own`, and whatever is there afterwards is of no use.
-    async fn attempt(&self, base: Option<&Dataset>, own: &Arc<Litter>) -> Result<Option<Version>> {
+    async fn attempt(
+        &self,
+        base: Option<&Dataset>,
+        rebase: &Rebase<'_>,
+        own: &Arc<Litter>,
+    ) -> Result<Option<Version>> {
         let store = self.store();
-        let transaction = self.transaction.clone();
+        let (transaction, superseded) = match base {
+            Some(base) => rebase.onto(base, own).await?,
+            None => (self.transaction.clone(), Default::default()),
+        };
         let mut config = self.config.clone();
         config.timestamp = SystemTime::now();
         let manifest = build_manifest(base.map(Dataset::manifest), &transaction, &config)
@@ -162,9 +177,14 @@ impl Commit {
         // From here on the files stay, unless it is certain that no manifest names them.
         let (files, own_files) = (self.litter.release(), own.release());
         let published = publish(store, &next).await;
-        if !matches!(published, Ok(true) | Err(Error::CommitUnknown { .. })) {
-            self.litter.add(files);
-            own.add(own_files);
+        match published {
+            Ok(true) | Err(Error::CommitUnknown { .. }) => {
+                own.add(files.into_iter().filter(|file| superseded.contains(file)));
+            }
+            _ => {
+                self.litter.add(files);
+                own.add(own_files);
+            }
         }
         Ok(published?.then_some(next))
     }

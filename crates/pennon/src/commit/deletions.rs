@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use futures::stream::{self, StreamExt};
 use pennon_format::{FragmentId, RowAddress};
-use pennon_table::Fragment;
+use pennon_table::{DeletionFile, Fragment};
 use roaring::RoaringBitmap;
 
 use super::Change;
-use crate::Result;
+use crate::{Dataset, Error, Result};
+
+/// Deletion files are small, so their cost is the wait for each to be durable.
+pub(super) const AT_ONCE: usize = 16;
 
 /// Physical offsets by fragment.
 #[derive(Clone, Debug, Default)]
@@ -44,6 +48,44 @@ pub(crate) struct Deleted {
 impl Change {
     /// Writes deletion files that hold `rows` and the rows that are deleted in the base.
     pub(crate) async fn delete_rows(&self, rows: RowSet) -> Result<Deleted> {
-        Err(crate::Error::unsupported(format_args!("cannot delete {} rows", rows.len())))
+        let mut sets = Vec::new();
+        for (id, offsets) in rows.0.into_iter().filter(|(_, offsets)| !offsets.is_empty()) {
+            sets.push((self.base().index_of(id)?, offsets));
+        }
+        let delete = |(index, offsets): (usize, RoaringBitmap)| async move {
+            let fragment = &self.base().manifest().fragments()[index];
+            let (all, rows) =
+                (offsets | self.base().deleted_offsets(index).await?, fragment.physical_rows());
+            if all.len() == u64::from(rows) && all.max() < Some(rows) {
+                return Ok((fragment.id(), None));
+            }
+            let file = DeletionFile::create(fragment, self.base().version(), &all)?;
+            self.litter.put(file.path, file.content).await?;
+            Result::<_>::Ok((fragment.id(), Some(fragment.with_deletion_file(file.record)?)))
+        };
+        // Each runs to its end, so that no file appears after a sweep.
+        let results: Vec<_> = stream::iter(sets).map(delete).buffered(AT_ONCE).collect().await;
+        let mut deleted = Deleted::default();
+        for result in results {
+            match result? {
+                (_, Some(updated)) => deleted.updated.push(updated),
+                (id, None) => deleted.removed.push(id),
+            }
+        }
+        Ok(deleted)
+    }
+}
+
+impl Dataset {
+    /// The place among the fragments of one that a caller has named.
+    pub(crate) fn index_of(&self, id: FragmentId) -> Result<usize> {
+        self.manifest().fragments().binary_search_by_key(&id, Fragment::id).map_err(|_| {
+            let (store, version) = (self.store(), self.version());
+            Error::invalid(format_args!("{store}: version {version} has no fragment {id}"))
+        })
+    }
+
+    pub(crate) async fn deleted_offsets(&self, index: usize) -> Result<RoaringBitmap> {
+        Ok(self.deletions(index).await?.map(|deleted| deleted.to_bitmap()).unwrap_or_default())
     }
 }

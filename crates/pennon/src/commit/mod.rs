@@ -8,6 +8,7 @@ mod change;
 mod deletions;
 mod litter;
 mod publish;
+mod rebase;
 mod retry;
 
 pub(crate) use self::attempt::{COMMIT_MESSAGE, Commit};

@@ -17,6 +17,13 @@ enum Form {
 }
 
 impl Expression {
+    pub(crate) fn to_sql(&self) -> String {
+        match &self.0 {
+            Form::Sql(sql) => sql.clone(),
+            Form::Tree(tree) => tree.to_string(),
+        }
+    }
+
     pub(crate) fn to_tree(&self) -> Result<Expr> {
         Ok(match &self.0 {
             Form::Sql(sql) => pennon_sql::parse(sql)?,

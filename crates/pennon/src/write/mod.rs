@@ -16,6 +16,7 @@ pub(crate) use self::fragments::{FileSettings, Limits};
 pub(crate) use self::shape::Shape;
 pub use self::source::Source;
 use crate::commit::{Commit, Litter};
+use crate::engine::Staged;
 use crate::history::{Version, already_exists};
 use crate::{Dataset, Error, Location, Result, Session};
 
@@ -123,6 +124,13 @@ impl Write {
         self.session = Some(session.clone());
         self
     }
+
+    /// Writes the files and commits nothing: see [`engine`](crate::engine).
+    pub async fn stage(self) -> Result<Staged> {
+        let (_, litter, base) = open(self.location, self.session, self.base).await?;
+        let staged = self.settings.stage(base.as_ref(), self.source, &litter).await;
+        litter.hand_over(staged).await
+    }
 }
 
 impl IntoFuture for Write {
@@ -131,14 +139,7 @@ impl IntoFuture for Write {
 
     fn into_future(self) -> Self::IntoFuture {
         Box::pin(async move {
-            let session = self.session.unwrap_or_default();
-            let store = session.adopt(self.location.into_store()?);
-            let base = match self.base {
-                Some(dataset) if dataset.session().is(&session) => Some(dataset),
-                Some(dataset) => Some(Dataset::new(&store, &session, dataset.0.version.clone())),
-                None => latest(&store, &session).await?,
-            };
-            let litter = Arc::new(Litter::new(store));
+            let (session, litter, base) = open(self.location, self.session, self.base).await?;
             let written = self.settings.write(&session, base, self.source, &litter).await;
             litter.sweep().await;
             written
@@ -146,23 +147,39 @@ impl IntoFuture for Write {
     }
 }
 
+/// Where a write's files go, and the version that it builds on if the table exists.
+async fn open(
+    location: Location,
+    session: Option<Session>,
+    base: Option<Dataset>,
+) -> Result<(Session, Arc<Litter>, Option<Dataset>)> {
+    let session = session.unwrap_or_default();
+    let store = session.adopt(location.into_store()?);
+    let base = match base {
+        Some(dataset) if dataset.session().is(&session) => Some(dataset),
+        Some(dataset) => Some(Dataset::new(&store, &session, dataset.0.version.clone())),
+        None => latest(&store, &session).await?,
+    };
+    Ok((session, Arc::new(Litter::new(store)), base))
+}
+
 async fn latest(store: &Store, session: &Session) -> Result<Option<Dataset>> {
     Ok(Version::latest(store).await?.map(|version| Dataset::new(store, session, version)))
 }
 
 impl Settings {
-    async fn write(
-        mut self,
-        session: &Session,
-        base: Option<Dataset>,
+    fn version_for(&self, base: Option<&Dataset>) -> FileVersion {
+        self.file_version.or(base.map(Dataset::file_version)).unwrap_or_default()
+    }
+
+    async fn stage(
+        &self,
+        base: Option<&Dataset>,
         source: Source,
         litter: &Arc<Litter>,
-    ) -> Result<Dataset> {
-        base.as_ref().map(|base| self.check(base)).transpose()?;
-        let table = base.as_ref().map(Dataset::manifest);
-        let version =
-            self.file_version.or(table.map(|table| table.file_version())).unwrap_or_default();
-        self.files.options.version = version;
+    ) -> Result<Staged> {
+        base.map(|base| self.check(base)).transpose()?;
+        let (table, version) = (base.map(Dataset::manifest), self.version_for(base));
         let shape = Arc::new(match table {
             Some(table) if self.mode == WriteMode::Append => {
                 Shape::matching(source.schema(), table.schema(), version)?
@@ -172,12 +189,26 @@ impl Settings {
                 Shape::of_table(source.schema(), version, first_id)?
             }
         });
-        let fragments = fragments::write(litter, source, &shape, &self.files).await?;
+        let mut files = self.files.clone();
+        files.options.version = version;
+        let fragments = fragments::write(litter, source, &shape, &files).await?;
+        let read_version = base.map(Dataset::version);
+        Ok(Staged { fragments, schema: shape.schema.clone(), read_version })
+    }
 
+    async fn write(
+        &self,
+        session: &Session,
+        base: Option<Dataset>,
+        source: Source,
+        litter: &Arc<Litter>,
+    ) -> Result<Dataset> {
+        let Staged { fragments, schema, .. } = self.stage(base.as_ref(), source, litter).await?;
+        let version = self.version_for(base.as_ref());
         let commit = |base: Option<Dataset>| {
             let operation = match &base {
                 Some(_) if self.mode == WriteMode::Append => Operation::append(fragments.clone()),
-                _ => Operation::overwrite(shape.schema.clone(), fragments.clone()),
+                _ => Operation::overwrite(schema.clone(), fragments.clone()),
             };
             let transaction =
                 Transaction::new(base.as_ref().map_or(0, Dataset::version), operation);
@@ -191,7 +222,7 @@ impl Settings {
             Err(lost @ Error::AlreadyExists { .. }) if self.mode != WriteMode::Create => {
                 let fits = |winner: &Dataset| {
                     self.mode == WriteMode::Overwrite
-                        || winner.manifest().schema().fields == shape.schema.fields
+                        || winner.manifest().schema().fields == schema.fields
                 };
                 let winner = latest(&litter.store, session).await?.filter(fits).ok_or(lost)?;
                 self.check(&winner)?;
@@ -210,10 +241,14 @@ impl Settings {
             WriteMode::Overwrite => base.manifest().check_overwritable(),
         };
         if self.stable_row_ids && !base.has_stable_row_ids() {
-            return Err(Error::invalid(format_args!(
-                "{store}: the table was created without stable row ids, and cannot gain them"
-            )));
+            return Err(cannot_gain_row_ids(store));
         }
         Ok(writable.map_err(|error| error.within(store))?)
     }
+}
+
+pub(crate) fn cannot_gain_row_ids(store: &Store) -> Error {
+    Error::invalid(format_args!(
+        "{store}: the table was created without stable row ids, and cannot gain them"
+    ))
 }

@@ -62,6 +62,10 @@ impl Source {
         &self.schema
     }
 
+    pub(crate) fn into_batches(self) -> impl Stream<Item = Result<RecordBatch>> + Send {
+        self.groups.map_ok(|group| stream::iter(group).map(Ok)).try_flatten()
+    }
+
     /// The next batches. After `None` or an error, it must not be called again.
     pub(crate) async fn next_group(&mut self) -> Result<Option<Vec<RecordBatch>>> {
         self.groups.try_next().await

@@ -1,0 +1,100 @@
+//! Fits a transaction to the commits that got in before it, reading what the conflict rules need.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, OnceLock};
+
+use futures::stream::{self, StreamExt, TryStreamExt};
+use pennon_format::FragmentId;
+use pennon_table::{Committed, Conflict, ConflictCheck, Fragment, Operation, Transaction, Update};
+use roaring::RoaringBitmap;
+
+use super::deletions::AT_ONCE;
+use super::{Litter, RowSet};
+use crate::{Dataset, Error, Result};
+
+pub(super) struct Rebase<'a> {
+    ours: &'a Transaction,
+    read: Option<&'a Dataset>,
+    /// The rows that we delete or move. They are found only if somebody else has committed.
+    affected: &'a OnceLock<RowSet>,
+    check: ConflictCheck<'a>,
+}
+
+impl<'a> Rebase<'a> {
+    pub(super) fn new(
+        ours: &'a Transaction,
+        read: Option<&'a Dataset>,
+        affected: &'a OnceLock<RowSet>,
+    ) -> Self {
+        Self { ours, read, affected, check: ConflictCheck::new(ours) }
+    }
+
+    /// Fails if the transaction cannot follow `version`, which `theirs` made.
+    pub(super) async fn examine(&mut self, version: u64, theirs: Option<&Committed>) -> Result<()> {
+        let Some(read) = self.read else { return Ok(()) };
+        if self.affected.get().is_none() {
+            let rows = affected_rows(read, &self.ours.operation).await?;
+            let rows = &self.affected.get_or_init(|| rows).0;
+            self.check = ConflictCheck::new(self.ours).with_affected_rows(read.manifest(), rows);
+        }
+        self.check.examine(version, theirs).map_err(|conflict| lost(read, conflict))
+    }
+
+    /// The transaction for `base`, the last version examined, and the paths of the deletion files
+    /// that it no longer names. Those that take their place go to `own`.
+    pub(super) async fn onto(
+        &self,
+        base: &Dataset,
+        own: &Arc<Litter>,
+    ) -> Result<(Transaction, HashSet<String>)> {
+        let load = |id: FragmentId| async move {
+            Result::<_>::Ok((id, base.deleted_offsets(base.index_of(id)?).await?))
+        };
+        let contested = Vec::from_iter(self.check.contested());
+        let deleted: BTreeMap<_, _> =
+            stream::iter(contested).map(load).buffered(AT_ONCE).try_collect().await?;
+        let rebased = self.check.rebase(base.manifest(), &deleted).map_err(|c| lost(base, c))?;
+
+        let puts =
+            stream::iter(rebased.deletion_files).map(|file| own.put(file.path, file.content));
+        // Each runs to its end, so that no file appears after a sweep.
+        puts.buffered(AT_ONCE).collect::<Vec<_>>().await.into_iter().collect::<Result<()>>()?;
+        Ok((rebased.transaction, rebased.superseded.into_iter().collect()))
+    }
+}
+
+fn lost(table: &Dataset, conflict: Conflict) -> Error {
+    Error::conflict(table.store(), &conflict, conflict.retryable)
+}
+
+/// The rows that are deleted in the operation's post-images and live in the version that it read.
+async fn affected_rows(read: &Dataset, operation: &Operation) -> Result<RowSet> {
+    let (Operation::Delete { updated_fragments, .. }
+    | Operation::Update(Update { updated_fragments, .. })) = operation
+    else {
+        return Ok(RowSet::default());
+    };
+    let each = stream::iter(updated_fragments.clone()).map(|after| newly_deleted(read, after));
+    let each: Vec<_> = each.buffered(AT_ONCE).try_collect().await?;
+    Ok(RowSet(each.into_iter().flatten().collect()))
+}
+
+async fn newly_deleted(
+    read: &Dataset,
+    after: Fragment,
+) -> Result<Option<(FragmentId, RoaringBitmap)>> {
+    let (store, index) = (read.store(), read.index_of(after.id())?);
+    let before = read.manifest().fragments()[index].deletion_file();
+    let Some(file) = after.deletion_file().filter(|&file| Some(file) != before) else {
+        return Ok(None);
+    };
+    let deleted = match read.manifest().locate_deletions(file)? {
+        None => file.decode(file.inline().unwrap_or_default())?,
+        Some(place) if place.base.is_some() => return Ok(None),
+        Some(place) => {
+            let decoded = file.decode(&store.read(&place.path).await?);
+            decoded.map_err(|error| error.within(store.locate(&place.path)))?
+        }
+    };
+    Ok(Some((after.id(), deleted.to_bitmap() - read.deleted_offsets(index).await?)))
+}

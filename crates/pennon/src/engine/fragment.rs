@@ -1,0 +1,115 @@
+//! Writes files for one fragment, and commits nothing.
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
+use futures::stream::{BoxStream, StreamExt};
+use pennon_format::{Field, FieldId, Schema, unknown_column};
+use pennon_table::{DataFile, Overlay};
+use roaring::RoaringBitmap;
+
+use super::FragmentRecord;
+use crate::commit::{Change, RowSet};
+use crate::modify::{assign, matching_rows};
+use crate::read::batch_of;
+use crate::{Error, Expression, Fragment, Result, Source};
+
+/// What [`Fragment::rewrite_columns`] gives, for an [`Update`](super::Update) in the mode
+/// [`RewriteColumns`](super::UpdateMode::RewriteColumns).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RewrittenColumns {
+    /// The fragment with its new file.
+    pub fragment: FragmentRecord,
+    /// The columns in that file, and all that lies in them.
+    pub fields_modified: Vec<FieldId>,
+}
+
+/// The methods for [engines](crate::engine). An offset counts the rows in the fragment's files,
+/// deleted ones included, and is the low half of a `_rowaddr`.
+impl Fragment {
+    /// What the manifest says about it.
+    pub fn record(&self) -> FragmentRecord {
+        self.stored().clone()
+    }
+
+    /// Writes a deletion file that also lists the rows for which `predicate` is true. Gives the
+    /// fragment with that file, or `None` if it has no row left.
+    pub async fn delete(&self, predicate: impl Into<Expression>) -> Result<Option<FragmentRecord>> {
+        let mut rows = matching_rows(self.scan().filter(predicate)).await?;
+        self.delete_rows(rows.0.remove(&self.id()).unwrap_or_default()).await
+    }
+
+    /// As [`delete`](Self::delete), for the rows at `offsets`.
+    pub async fn delete_rows(&self, offsets: RoaringBitmap) -> Result<Option<FragmentRecord>> {
+        if offsets.is_empty() {
+            return Ok(Some(self.record()));
+        }
+        let change = Change::new(self.dataset())?;
+        let deleted = change.delete_rows(RowSet([(self.id(), offsets)].into())).await;
+        Ok(change.litter.hand_over(deleted).await?.updated.pop())
+    }
+
+    /// Writes a file for a [`Merge`](super::Operation::Merge) or a
+    /// [`DataReplacement`](super::Operation::DataReplacement). `data` has a column named as each
+    /// of `fields`, and a row for each offset.
+    pub async fn write_file(&self, fields: &[Field], data: impl Into<Source>) -> Result<DataFile> {
+        let change = Change::new(self.dataset())?;
+        let file = change.write_file(fields, data.into(), self.stored().physical_rows()).await;
+        change.litter.hand_over(file).await
+    }
+
+    /// Writes only the given cells, for a [`DataOverlay`](super::Operation::DataOverlay): the
+    /// rows of `data` are for `offsets` in ascending order.
+    pub async fn write_overlay(
+        &self,
+        offsets: &RoaringBitmap,
+        data: impl Into<Source>,
+    ) -> Result<Overlay> {
+        if offsets.is_empty() {
+            return Err(Error::invalid("an overlay covers at least one row"));
+        }
+        let change = Change::new(self.dataset())?;
+        let (fields, schema, rows) = self.cells(offsets, data.into())?;
+        let (rows, count) = (Source::grouping(schema, rows), offsets.len() as u32);
+        let file = change.write_file(&fields, rows, count).await;
+        let overlay = file.and_then(|file| Ok(Overlay::dense(file, offsets)?));
+        change.litter.hand_over(overlay).await
+    }
+
+    /// The table's columns that `data` has, and its rows in their order and types.
+    fn cells(
+        &self,
+        offsets: &RoaringBitmap,
+        data: Source,
+    ) -> Result<(Vec<Field>, SchemaRef, Rows)> {
+        if let Some(last) = offsets.max().filter(|&last| last >= self.stored().physical_rows()) {
+            return Err(Error::invalid(format_args!("fragment {} has no row {last}", self.id())));
+        }
+        let (table, given) = (self.dataset().stored_schema(), data.schema().fields());
+        if let Some(extra) = given.iter().find(|given| table.field(given.name()).is_none()) {
+            let message = unknown_column(extra.name(), table.fields.iter().map(|f| &*f.name));
+            return Err(Error::invalid(format_args!("the table has {message}")));
+        }
+        let fields = table.fields.iter().filter(|field| given.find(&field.name).is_some());
+        let wanted = Schema { fields: fields.cloned().collect(), metadata: Default::default() };
+        if given.is_empty() || given.len() > wanted.fields.len() {
+            return Err(Error::invalid("the data must have at least one column, and none twice"));
+        }
+        let schema = Arc::new(wanted.to_arrow()?);
+        let into = schema.clone();
+        let rows = data.into_batches().map(move |batch| conform(&batch?, &into));
+        Ok((wanted.fields, schema, rows.boxed()))
+    }
+}
+
+type Rows = BoxStream<'static, Result<RecordBatch>>;
+
+fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let columns = schema.fields().iter().map(|field| {
+        let lacking = || Error::invalid(format_args!("a batch lacks column {:?}", field.name()));
+        assign(batch.column_by_name(field.name()).ok_or_else(lacking)?, field)
+    });
+    batch_of(schema, columns.collect::<Result<_>>()?, batch.num_rows()).map_err(Error::invalid)
+}

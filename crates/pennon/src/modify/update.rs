@@ -1,0 +1,169 @@
+//! Updates rows by deleting them and writing them again, whole, to new fragments.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow_array::RecordBatch;
+use futures::future::BoxFuture;
+use futures::{StreamExt, TryStreamExt};
+use pennon_table::{Fragment, LineageColumn, Operation, Placement, Sequence};
+
+use super::assignments::Assignments;
+use super::numbers;
+use crate::commit::{Change, Retries, RowSet};
+use crate::{Dataset, Expression, Result, ScanStream, Source};
+
+/// Updates rows when awaited. Made by [`Dataset::update`].
+#[derive(Debug)]
+#[must_use = "nothing is updated until this is awaited"]
+pub struct Update {
+    dataset: Dataset,
+    assignments: Vec<(String, Expression)>,
+    filter: Option<Expression>,
+    dry_run: bool,
+    retries: Retries,
+    message: Option<String>,
+}
+
+/// What an [`Update`] did.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct UpdateResult {
+    /// The new version. After a dry run, or if no row matched, the one that was read.
+    pub dataset: Dataset,
+    /// How many rows matched.
+    pub rows_updated: u64,
+}
+
+impl Dataset {
+    /// Gives columns new values, in all rows or in those that pass a [filter](Update::filter).
+    /// The rows keep their stable ids, and move to the end of a scan. If no row matches, no
+    /// version is made.
+    ///
+    /// If others have changed matching rows since this version, the update starts again from the
+    /// latest one, so no change is lost.
+    pub fn update(&self) -> Update {
+        let (assignments, filter, dry_run, retries, message) = Default::default();
+        Update { dataset: self.clone(), assignments, filter, dry_run, retries, message }
+    }
+}
+
+impl Update {
+    /// Sets a top-level column to a value computed from the old row, as in `set("n", "n + 1")`.
+    /// Text is SQL here, so pass a user's text as [`lit`](crate::expr::lit).
+    ///
+    /// The value takes the column's type as [`assign`](crate::expr::assign) says. If one does not
+    /// fit, the whole update fails.
+    pub fn set(mut self, column: impl Into<String>, value: impl Into<Expression>) -> Self {
+        self.assignments.push((column.into(), value.into()));
+        self
+    }
+
+    /// Updates only the rows for which `filter` is true. It replaces any earlier filter.
+    pub fn filter(mut self, filter: impl Into<Expression>) -> Self {
+        self.filter = Some(filter.into());
+        self
+    }
+
+    /// Only counts the rows and checks their new values.
+    pub fn dry_run(mut self, dry_run: bool) -> Self {
+        self.dry_run = dry_run;
+        self
+    }
+
+    /// Starts again at most this often after a conflict. By default it goes on for 30 seconds.
+    pub fn conflict_retries(mut self, retries: u32) -> Self {
+        self.retries = Retries::at_most(retries);
+        self
+    }
+
+    /// A message to record with the new version.
+    pub fn commit_message(mut self, message: impl Into<String>) -> Self {
+        self.message = Some(message.into());
+        self
+    }
+
+    /// The matching rows' new values, followed by their stable ids if any, and their addresses.
+    async fn read(&self, base: &Dataset) -> Result<(Arc<Assignments>, ScanStream)> {
+        let assignments = Assignments::new(base, &self.assignments)?;
+        let scan = base.scan().select(assignments.values.clone());
+        let scan = scan.with_row_id(base.has_stable_row_ids()).with_row_address(true);
+        let scan = self.filter.iter().cloned().fold(scan, |scan, filter| scan.filter(filter));
+        Ok((assignments, scan.stream().await?))
+    }
+
+    async fn rehearse(self) -> Result<UpdateResult> {
+        let ((assignments, mut batches), mut rows_updated) = (self.read(&self.dataset).await?, 0);
+        while let Some(batch) = batches.try_next().await? {
+            rows_updated += assignments.convert(&batch)?.num_rows() as u64;
+        }
+        Ok(UpdateResult { dataset: self.dataset, rows_updated })
+    }
+
+    async fn run(&self, change: Change) -> Result<UpdateResult> {
+        let (assignments, batches) = self.read(change.base()).await?;
+        let moved = Arc::new(Mutex::new(Moved::default()));
+        let (noted, plan) = (moved.clone(), assignments.clone());
+        let rows = batches.map(move |batch| {
+            let batch = batch?;
+            noted.lock().unwrap_or_else(PoisonError::into_inner).note(&batch, plan.values.len());
+            plan.convert(&batch)
+        });
+        let written = change.write_fragments(Source::grouping(assignments.schema.clone(), rows));
+        let written = written.await?;
+        let Moved { rows, ids } =
+            std::mem::take(&mut *moved.lock().unwrap_or_else(PoisonError::into_inner));
+        let rows_updated = rows.len();
+        if rows_updated == 0 {
+            return Ok(UpdateResult { dataset: change.base().clone(), rows_updated });
+        }
+
+        let deleted = change.delete_rows(rows).await?;
+        let mut update = pennon_table::Update::default();
+        (update.updated_fragments, update.removed_fragments) = (deleted.updated, deleted.removed);
+        update.new_fragments = if ids.is_empty() { written } else { carry(written, &ids) };
+        update.fields_assigned = assignments.fields.clone();
+        let dataset =
+            change.commit(Operation::Update(update)).message(self.message.clone()).await?;
+        Ok(UpdateResult { dataset, rows_updated })
+    }
+}
+
+impl IntoFuture for Update {
+    type Output = Result<UpdateResult>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            match self.dry_run {
+                true => self.rehearse().await,
+                false => Change::redo(&self.dataset, self.retries, |change| self.run(change)).await,
+            }
+        })
+    }
+}
+
+/// Where the rows came from, and their stable ids batch by batch. Both are held compactly.
+#[derive(Default)]
+struct Moved {
+    rows: RowSet,
+    ids: Vec<Sequence>,
+}
+
+impl Moved {
+    fn note(&mut self, batch: &RecordBatch, values: usize) {
+        let last = batch.num_columns() - 1;
+        self.rows.add(numbers(batch, last));
+        self.ids.extend((last > values).then(|| Sequence::from_values(numbers(batch, values))));
+    }
+}
+
+/// Deals out `ids` to the fragments that hold their rows.
+fn carry(fragments: Vec<Fragment>, ids: &[Sequence]) -> Vec<Fragment> {
+    let mut ids = ids.iter().flat_map(Sequence::iter);
+    let with_ids = |fragment: Fragment| {
+        let own = Vec::from_iter(ids.by_ref().take(fragment.physical_rows() as usize));
+        let inline = Sequence::from_values(&own).encode(LineageColumn::RowId);
+        fragment.with_lineage(LineageColumn::RowId, Placement::Inline(inline))
+    };
+    fragments.into_iter().map(with_ids).collect()
+}
