@@ -16,6 +16,7 @@ pub(crate) struct LeavesRead<'a> {
     reader: &'a FileReader,
     plan: &'a Leaves,
     rows: &'a [Range<u64>],
+    length: u64,
     /// In the order of the leaves, then of the rows.
     visits: Vec<Visit<'a>>,
     state: State,
@@ -63,8 +64,13 @@ impl Visit<'_> {
 }
 
 impl<'a> LeavesRead<'a> {
-    pub(crate) fn new(reader: &'a FileReader, plan: &'a Leaves, rows: &'a [Range<u64>]) -> Self {
-        Self { reader, plan, rows, visits: Vec::new(), state: State::Start }
+    pub(crate) fn new(
+        reader: &'a FileReader,
+        plan: &'a Leaves,
+        rows: &'a [Range<u64>],
+        length: u64,
+    ) -> Self {
+        Self { reader, plan, rows, length, visits: Vec::new(), state: State::Start }
     }
 
     fn find_pages(&mut self) -> Result<()> {
@@ -72,9 +78,9 @@ impl<'a> LeavesRead<'a> {
         for (leaf, (path, &number)) in leaves.enumerate() {
             let (column, scale) = (self.reader.column(number)?, path.entries_per_row());
             ensure_intact!(
-                self.reader.num_rows().checked_mul(scale) == Some(column.len()),
+                self.length.checked_mul(scale) == Some(column.len()),
                 "the pages of column {number} do not add up to the file's {} rows",
-                self.reader.num_rows()
+                self.length
             );
             let (mut rest, mut done) = (self.rows, 0);
             while let Some(first) = rest.first() {

@@ -14,6 +14,8 @@ pub struct FieldRead<'a> {
     reader: &'a FileReader,
     plan: &'a FieldPlan,
     rows: &'a [Range<u64>],
+    /// The rows that the field's columns have.
+    length: u64,
     state: State<'a>,
 }
 
@@ -25,11 +27,18 @@ enum State<'a> {
 
 impl<'a> FieldRead<'a> {
     pub(crate) fn new(reader: &'a FileReader, plan: &'a FieldPlan, rows: &'a [Range<u64>]) -> Self {
-        Self { reader, plan, rows, state: State::Start }
+        Self { reader, plan, rows, length: reader.num_rows(), state: State::Start }
+    }
+
+    /// Expects the field to have `length` rows, not the file's number. The fields of an overlay
+    /// file may differ in length.
+    #[must_use]
+    pub fn of_length(self, length: u64) -> Self {
+        Self { length, ..self }
     }
 
     fn check_request(&self) -> Result<()> {
-        let (version, total) = (self.reader.version(), self.reader.num_rows());
+        let (version, total) = (self.reader.version(), self.length);
         ensure_intact!(
             self.plan.version == version,
             "it is of version {version}, where {} was expected",
@@ -59,9 +68,11 @@ impl<'a> FieldRead<'a> {
                 self.check_request()?;
                 match &self.plan.columns {
                     Columns::Arrays(plan) => {
-                        arrays(v20::Read::start(self.reader, plan, self.rows)?)
+                        arrays(v20::Read::start(self.reader, plan, self.rows, self.length)?)
                     }
-                    Columns::Leaves(plan) => leaves(LeavesRead::new(self.reader, plan, self.rows))?,
+                    Columns::Leaves(plan) => {
+                        leaves(LeavesRead::new(self.reader, plan, self.rows, self.length))?
+                    }
                 }
             }
             State::Arrays(read) => arrays(read.resume(self.reader, fetched)?),

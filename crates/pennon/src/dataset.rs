@@ -15,6 +15,7 @@ use pennon_table::Manifest;
 use crate::history::{History, Version};
 use crate::read::{FragmentFiles, Projections};
 use crate::session::OpenFile;
+use crate::take::By;
 use crate::versions::Wanted;
 use crate::{Fragment, Location, Result, Scan, Session, Source, Take, Write, WriteMode};
 
@@ -28,7 +29,10 @@ pub(crate) struct Snapshot {
     pub(crate) version: Version,
     /// The live rows ahead of each fragment, and last those of the table.
     pub(crate) starts: Vec<u64>,
-    pub(crate) files: Box<[OnceLock<Box<FragmentFiles>>]>,
+    pub(crate) files: Arc<[OnceLock<Box<FragmentFiles>>]>,
+    /// Set in the view that [`Dataset::with_deleted_rows`] gives.
+    pub(crate) shows_deleted: bool,
+    physical: OnceLock<Dataset>,
     pub(crate) projections: Projections,
     /// Set if this is no table but a view of one file.
     pub(crate) lone_file: Option<Arc<OpenFile>>,
@@ -46,6 +50,8 @@ impl Snapshot {
             starts: std::iter::once(0).chain(ends).collect(),
             files: fragments.iter().map(|_| OnceLock::new()).collect(),
             projections: Projections::default(),
+            shows_deleted: false,
+            physical: OnceLock::new(),
             lone_file: None,
             schema: OnceLock::new(),
             store,
@@ -95,6 +101,34 @@ impl Dataset {
     /// order and may repeat.
     pub fn take(&self, rows: impl Into<Vec<u64>>) -> Take {
         Take::new(self.clone(), self.all_rows(), rows.into())
+    }
+
+    /// Reads rows by their `_rowid`, in the order given. Without stable row ids that is the address.
+    pub fn take_by_id(&self, ids: impl Into<Vec<u64>>) -> Take {
+        self.take(ids).by(if self.has_stable_row_ids() { By::Id } else { By::Address })
+    }
+
+    /// Reads rows by their `_rowaddr`, in the order given.
+    pub fn take_by_address(&self, addresses: impl Into<Vec<u64>>) -> Take {
+        self.take(addresses).by(By::Address)
+    }
+
+    /// This version as if no row were deleted, so that the positions of its scans and takes, and
+    /// of its fragments', are physical offsets. It is for reading only.
+    pub(crate) fn with_deleted_rows(&self) -> Self {
+        if self.0.shows_deleted {
+            return self.clone();
+        }
+        let view = || {
+            let Snapshot { store, session, version, files, lone_file, .. } = &*self.0;
+            let mut view = Snapshot::new(store.clone(), session.clone(), version.clone());
+            for (index, fragment) in self.manifest().fragments().iter().enumerate() {
+                view.starts[index + 1] = view.starts[index] + u64::from(fragment.physical_rows());
+            }
+            (view.files, view.lone_file) = (files.clone(), lone_file.clone());
+            Self(Arc::new(Snapshot { shows_deleted: true, ..view }))
+        };
+        self.0.physical.get_or_init(view).clone()
     }
 
     /// The number of rows. To count those that match a filter, use [`Scan::count`].

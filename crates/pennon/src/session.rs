@@ -1,6 +1,7 @@
-//! What tables share between reads: open files with their page plans, and deletion vectors.
+//! What tables share between reads: open files with their page plans, deletion vectors and
+//! spilled lineage.
 //!
-//! Decoded values are never kept. An entry's weight is never less than its size.
+//! The values of users' columns are never kept. An entry's weight is never less than its size.
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use deepsize::DeepSizeOf;
 use moka::policy::EvictionPolicy;
 use pennon_file::FileReader;
 use pennon_io::{File, IoCounters, IoStats, Store};
-use pennon_table::DeletionVector;
+use pennon_table::{DeletionVector, Sequence};
 
 use crate::Result;
 
@@ -29,7 +30,8 @@ pub(crate) struct Key {
     pub(crate) store: Store,
     pub(crate) path: String,
     /// For a deletion file, whose name need not be random, the name of its fragment's first data
-    /// file. That tells it from its namesake in an earlier table at the same place.
+    /// file. That tells it from its namesake in an earlier table at the same place. For
+    /// a spilled sequence, its column in the carrier.
     pub(crate) owner: String,
 }
 
@@ -37,6 +39,7 @@ pub(crate) struct Key {
 enum Entry {
     File(Arc<OpenFile>),
     Deletions(Arc<DeletionVector>),
+    Lineage(Arc<Sequence>),
 }
 
 /// A data file and all that is known about it.
@@ -68,12 +71,13 @@ impl Session {
     /// The budget of [`Session::default`]: 1 GiB.
     pub const DEFAULT_CACHE_BYTES: u64 = 1 << 30;
 
-    /// A session that keeps up to `cache_bytes` of file metadata and deletion vectors.
+    /// A session that keeps up to `cache_bytes` of file metadata, deletion vectors and row lineage.
     pub fn new(cache_bytes: u64) -> Self {
         let weigh = |key: &Arc<Key>, entry: &Entry| {
             let value = match entry {
                 Entry::File(file) => file.allowance.load(Relaxed),
                 Entry::Deletions(deletions) => DeletionVector::deep_size_of(deletions),
+                Entry::Lineage(sequence) => Sequence::deep_size_of(sequence),
             };
             let key = size_of::<Key>() + key.path.len() + key.owner.len();
             u32::try_from(key + value).unwrap_or(u32::MAX)
@@ -109,7 +113,7 @@ impl Session {
     pub(crate) fn file(&self, key: &Arc<Key>) -> Option<Arc<OpenFile>> {
         match self.cache.get(key)? {
             Entry::File(file) => Some(file),
-            Entry::Deletions(_) => None,
+            _ => None,
         }
     }
 
@@ -125,12 +129,23 @@ impl Session {
     pub(crate) fn deletions(&self, key: &Arc<Key>) -> Option<Arc<DeletionVector>> {
         match self.cache.get(key)? {
             Entry::Deletions(deletions) => Some(deletions),
-            Entry::File(_) => None,
+            _ => None,
         }
     }
 
     pub(crate) fn keep_deletions(&self, key: Arc<Key>, deletions: Arc<DeletionVector>) {
         self.cache.insert(key, Entry::Deletions(deletions));
+    }
+
+    pub(crate) fn lineage(&self, key: &Arc<Key>) -> Option<Arc<Sequence>> {
+        match self.cache.get(key)? {
+            Entry::Lineage(sequence) => Some(sequence),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn keep_lineage(&self, key: Arc<Key>, sequence: Arc<Sequence>) {
+        self.cache.insert(key, Entry::Lineage(sequence));
     }
 }
 

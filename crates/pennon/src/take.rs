@@ -1,6 +1,6 @@
-//! Reads rows by position.
+//! Reads rows by position, address or id.
 //!
-//! The positions are sorted once and each row is read once. A small take runs on the calling
+//! Addresses and ids become positions first. The positions are sorted once and each row is read once. A small take runs on the calling
 //! thread. A large local one is cut into units that the runtime's workers share.
 
 use std::cmp::Reverse;
@@ -21,7 +21,8 @@ const SHARED_BYTES: u64 = 1 << 20;
 /// Parts of this size are worth a batch each, where the caller takes several.
 const BATCH_BYTES: u64 = 256 << 10;
 
-/// Reads rows by position when awaited, as one batch. Made by [`Dataset::take`].
+/// Reads given rows when awaited, as one batch. Made by [`Dataset::take`],
+/// [`Dataset::take_by_id`] and [`Dataset::take_by_address`].
 #[derive(Clone, Debug)]
 #[must_use = "nothing is read until this is awaited"]
 pub struct Take {
@@ -29,12 +30,40 @@ pub struct Take {
     /// The table's rows among which the positions count.
     scope: Range<u64>,
     rows: Vec<u64>,
+    by: By,
+    skip_missing: bool,
     wanted: Wanted,
+}
+
+/// What the numbers given to a take are.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum By {
+    Position,
+    Address,
+    /// Stable row ids.
+    Id,
 }
 
 impl Take {
     pub(crate) fn new(dataset: Dataset, scope: Range<u64>, rows: Vec<u64>) -> Self {
-        Self { dataset, scope, rows, wanted: Wanted::default() }
+        Self {
+            dataset,
+            scope,
+            rows,
+            by: By::Position,
+            skip_missing: false,
+            wanted: Wanted::default(),
+        }
+    }
+
+    pub(crate) fn by(self, by: By) -> Self {
+        Self { by, ..self }
+    }
+
+    /// In a take by id or by address, leaves out rows that are deleted or never existed. By
+    /// default they are [`Error::NotFound`].
+    pub fn skip_missing(self, skip_missing: bool) -> Self {
+        Self { skip_missing, ..self }
     }
 
     /// Reads only these columns, as [`Scan::columns`](crate::Scan::columns) does.
@@ -60,13 +89,36 @@ impl Take {
 
     /// Gives the rows in order as one or more batches. Unlike awaiting the take itself, this
     /// works when they do not fit one batch, and it saves a copy of large results.
-    pub async fn batches(self) -> Result<Vec<RecordBatch>> {
+    pub async fn batches(mut self) -> Result<Vec<RecordBatch>> {
+        if self.by != By::Position {
+            Box::pin(self.find_positions()).await?;
+        }
         let (job, rows) = self.prepare()?;
         job.batches(&rows).await
     }
 
+    /// Makes this a take of positions among the physical rows.
+    async fn find_positions(&mut self) -> Result<()> {
+        let (dataset, physical) = (&self.dataset, self.dataset.with_deleted_rows());
+        let (places, what) = match self.by {
+            By::Id => {
+                let all = (0..dataset.manifest().fragments().len()).collect::<Vec<_>>();
+                (dataset.find_ids(&all, &self.rows).await?, "id")
+            }
+            _ => (dataset.find_addresses(&self.rows).await?, "address"),
+        };
+        if let Some(at) = places.iter().position(Option::is_none).filter(|_| !self.skip_missing) {
+            let (store, version, row) = (dataset.store(), dataset.version(), self.rows[at]);
+            let message = format!("{store}: version {version} has no row with {what} {row}");
+            return Err(Error::NotFound { message });
+        }
+        self.rows = places.into_iter().flatten().map(|place| place.among(&physical)).collect();
+        (self.scope, self.dataset) = (0..physical.count_rows(), physical);
+        Ok(())
+    }
+
     fn prepare(self) -> Result<(Job, Vec<u64>)> {
-        let Self { dataset, scope, mut rows, wanted } = self;
+        let Self { dataset, scope, mut rows, wanted, .. } = self;
         let projection = Projection::of(&dataset, &wanted)?;
         for row in &mut rows {
             if *row >= scope.end - scope.start {
@@ -82,8 +134,11 @@ impl IntoFuture for Take {
     type Output = Result<RecordBatch>;
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
-    fn into_future(self) -> Self::IntoFuture {
+    fn into_future(mut self) -> Self::IntoFuture {
         Box::pin(async move {
+            if self.by != By::Position {
+                Box::pin(self.find_positions()).await?;
+            }
             let (job, rows) = self.prepare()?;
             match job.read(&rows, false).await {
                 Ok(mut batches) => Ok(batches.swap_remove(0)),

@@ -38,9 +38,10 @@ impl<'a> Read<'a> {
         reader: &'a FileReader,
         plan: &'a Plan,
         rows: &[Range<u64>],
+        length: u64,
     ) -> Result<(Self, Step<ArrayRef>)> {
         let mut round = Round { reader, inbox: &[], need: Vec::new() };
-        Ok(round.start(plan, rows, reader.num_rows())?.with_step(round.need))
+        Ok(round.start(plan, rows, length)?.with_step(round.need))
     }
 
     /// Goes on with the bytes that the last step asked for.

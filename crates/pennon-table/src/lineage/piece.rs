@@ -140,6 +140,17 @@ impl Piece {
         }
     }
 
+    /// Bounds of the values at these positions, of which there is at least one.
+    pub fn bounds(&self, at: Range<u32>) -> (u64, u64) {
+        if at.len() == self.len as usize || matches!(self.shape, Shape::Unsorted(_)) {
+            return (self.low, self.high);
+        }
+        let mut ends = Vec::with_capacity(2);
+        self.read(at.start..at.start + 1, &mut ends);
+        self.read(at.end - 1..at.end, &mut ends);
+        (ends[0], ends[1])
+    }
+
     /// Calls `found` with each position that holds `value`, which lies within the bounds.
     pub fn find(&self, value: u64, mut found: impl FnMut(u32)) {
         let slot = value - self.low;

@@ -141,9 +141,15 @@ impl Sequence {
         self.ends.is_empty()
     }
 
-    /// A range that holds every value, or `None` if it is empty.
-    pub fn bounds(&self) -> Option<(u64, u64)> {
-        let bounds = self.pieces.iter().map(|piece| (piece.low, piece.high));
+    /// Two numbers between which the values at these offsets lie, unless there are none.
+    pub fn bounds(&self, offsets: Range<u32>) -> Option<(u64, u64)> {
+        let first = self.ends.partition_point(|&end| end <= offsets.start);
+        let pieces = self.pieces.iter().zip(&self.ends).skip(first);
+        let bounds = pieces.map_while(|(piece, &end)| {
+            let start = end - piece.len;
+            let within = offsets.start.max(start)..offsets.end.min(end);
+            (!within.is_empty()).then(|| piece.bounds(within.start - start..within.end - start))
+        });
         bounds.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
     }
 

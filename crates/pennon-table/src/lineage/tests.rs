@@ -39,6 +39,8 @@ fn a_sequence_behaves_as_its_values_do() {
             let mut read = Vec::new();
             sequence.read(start as u32..end as u32, &mut read);
             assert_eq!(read, values[start..end]);
+            let (low, high) = built.bounds(start as u32..end as u32).unwrap_or((1, 0));
+            assert!(read.iter().all(|value| (low..=high).contains(value)));
             assert_eq!(sequence.get(start as u32), values.get(start).copied());
 
             let mut wanted: Vec<u64> = read.iter().take(9).flat_map(|&v| [v, v ^ 1]).collect();

@@ -9,6 +9,7 @@ mod data_file;
 mod fragment;
 mod index;
 mod overlay;
+mod spill;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -69,12 +69,16 @@ impl Needed {
 
 async fn manifests(store: &Store) -> Result<BTreeSet<String>> {
     // A branch has a manifest before it has a ref, and its root may be a link that no walk follows.
-    let mut paths: BTreeSet<_> = store.walk(Branch::TREE).await?.into_iter().map(|f| f.path).collect();
+    let mut paths: BTreeSet<_> =
+        store.walk(Branch::TREE).await?.into_iter().map(|f| f.path).collect();
     let branches = Branch::list(store).await?.into_iter();
-    for folder in branches.map(|b| format!("{}/{VERSIONS_DIR}", b.root)).chain([VERSIONS_DIR.into()]) {
+    for folder in
+        branches.map(|b| format!("{}/{VERSIONS_DIR}", b.root)).chain([VERSIONS_DIR.into()])
+    {
         paths.extend(store.list(&folder).await?.iter().map(|name| format!("{folder}/{name}")));
     }
     let in_versions = |path: &str| path.rsplit('/').nth(1) == Some(VERSIONS_DIR);
-    paths.retain(|path| in_versions(path) && path.ends_with(".manifest") && !path.contains("/.tmp"));
+    paths
+        .retain(|path| in_versions(path) && path.ends_with(".manifest") && !path.contains("/.tmp"));
     Ok(paths)
 }

@@ -114,7 +114,9 @@ impl IntoFuture for Cleanup {
     fn into_future(mut self) -> Self::IntoFuture {
         Box::pin(async move {
             match (self.older_than, self.retain_versions, &self.versions) {
-                (_, Some(0), _) => return Err(Error::invalid("retain_versions must be at least 1")),
+                (_, Some(0), _) => {
+                    return Err(Error::invalid("retain_versions must be at least 1"));
+                }
                 (None, None, None) => self.older_than = Some(DEFAULT_AGE),
                 _ => {}
             }

@@ -209,8 +209,10 @@ impl Run<'_> {
             !self.needed.files.may_name(&file.path)
                 && (self.expired.names(&file.path) || file.modified <= abandoned)
         };
-        let doomed: Vec<(Listed, Kind)> =
-            files::candidates(&self.files).filter(goes).map(|(f, kind)| (f.clone(), kind)).collect();
+        let doomed: Vec<(Listed, Kind)> = files::candidates(&self.files)
+            .filter(goes)
+            .map(|(f, kind)| (f.clone(), kind))
+            .collect();
         let remove = |(file, kind): (Listed, Kind)| async move {
             let deleted = if dry_run { Ok(()) } else { store.delete(&file.path).await };
             deleted.map(|()| (file, kind))

@@ -14,6 +14,7 @@ use super::rebase::Rebase;
 use super::retry::pause;
 use super::{Litter, Retries};
 use crate::history::{History, Version, already_exists, read_if_present};
+use crate::lineage::{load_spilled_row_lineage, spill};
 use crate::{Dataset, Error, Fragment, Result, Session};
 
 /// The transaction property that holds the commit message.
@@ -157,14 +158,21 @@ impl Commit {
         own: &Arc<Litter>,
     ) -> Result<Option<Version>> {
         let store = self.store();
-        let (transaction, superseded) = match base {
+        let (mut transaction, superseded) = match base {
             Some(base) => rebase.onto(base, own).await?,
             None => (self.transaction.clone(), Default::default()),
         };
         let mut config = self.config.clone();
         config.timestamp = SystemTime::now();
-        let manifest = build_manifest(base.map(Dataset::manifest), &transaction, &config)
+        if let Some(base) = base {
+            config.spilled_row_lineage =
+                load_spilled_row_lineage(base, &transaction.operation).await?;
+        }
+        let mut manifest = build_manifest(base.map(Dataset::manifest), &transaction, &config)
             .map_err(|error| error.within(store))?;
+        if let Some(base) = base {
+            manifest = spill(base, own, manifest, &mut transaction).await?;
+        }
         let naming = base.map_or(self.naming, |base| base.0.version.naming);
         let next = Version { bytes: manifest.encode().into(), manifest, naming };
 

@@ -13,12 +13,12 @@ use arrow_schema::{ArrowError, DataType, Field, FieldRef, Fields};
 type Result<T> = std::result::Result<T, ArrowError>;
 
 /// An array of `field` with `len` rows. Each part has that field's shape with other members, which
-/// are matched by name. What no part has is null.
+/// are matched by name. The first part that has a member gives it, and what none has is null.
 pub(super) fn assemble(field: &Field, parts: &[ArrayRef], len: usize) -> Result<ArrayRef> {
     if parts.iter().any(|part| part.len() != len) {
         return Err(disagreement());
     }
-    if let Some(whole) = parts.iter().find(|part| part.data_type() == field.data_type()) {
+    if let Some(whole) = parts.first().filter(|part| part.data_type() == field.data_type()) {
         return Ok(whole.clone());
     }
     match field.data_type() {

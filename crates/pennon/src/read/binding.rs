@@ -5,8 +5,8 @@
 use std::sync::Arc;
 
 use pennon_file::FieldPlan;
-use pennon_format::{Field, FieldShape, Result, Schema};
-use pennon_table::{FileColumns, Fragment};
+use pennon_format::{Field, FieldId, FieldShape, Result, Schema};
+use pennon_table::{FileColumns, Fragment, LineageColumn};
 
 use super::columns::Column;
 
@@ -22,6 +22,7 @@ pub(super) struct Binding {
 /// Where one column comes from.
 pub(super) enum Supply {
     Address,
+    Lineage(LineageColumn),
     /// The files that hold any of it, by their place in `Binding::files`. Members that none holds
     /// are null.
     Files(Vec<(usize, FieldPlan)>),
@@ -33,7 +34,10 @@ impl Binding {
         let (mut files, mut supplies, mut is_plain) = (Vec::new(), Vec::new(), true);
         for column in columns {
             let Column::Stored(field) = column else {
-                supplies.push(Supply::Address);
+                supplies.push(match column {
+                    Column::Lineage(column) => Supply::Lineage(*column),
+                    _ => Supply::Address,
+                });
                 is_plain = false;
                 continue;
             };
@@ -81,10 +85,16 @@ fn holds_all(file: &FileColumns, field: &Field) -> bool {
 
 /// `field` with only the leaves that `file` holds, if it holds any.
 fn part_in(file: &FileColumns, field: &Field) -> Option<Field> {
+    part_with(field, &|leaf| file.column_of(leaf).is_some())
+}
+
+/// `field` with only the leaves that are `kept`, if any is.
+pub(super) fn part_with(field: &Field, kept: &dyn Fn(FieldId) -> bool) -> Option<Field> {
     if field.shape() == FieldShape::Leaf {
-        return file.column_of(field.id).map(|_| field.clone());
+        return kept(field.id).then(|| field.clone());
     }
-    let children: Vec<_> = field.children.iter().filter_map(|child| part_in(file, child)).collect();
+    let children: Vec<_> =
+        field.children.iter().filter_map(|child| part_with(child, kept)).collect();
     (!children.is_empty()).then(|| field.with_children(children))
 }
 

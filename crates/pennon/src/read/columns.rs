@@ -5,13 +5,17 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_schema::{DataType, SchemaRef};
 use pennon_format::{Field, FieldId, FieldShape, unknown_column};
-use pennon_table::Fragment;
+use pennon_table::{Fragment, LineageColumn};
 
 use super::binding::Binding;
 use crate::{Dataset, Error, Result};
 
-pub(crate) const ROW_ID: &str = "_rowid";
+pub(crate) const ROW_ID: &str = LineageColumn::RowId.name();
 pub(crate) const ROW_ADDRESS: &str = "_rowaddr";
+pub(crate) const CREATED_AT: &str = LineageColumn::CreatedAt.name();
+pub(crate) const UPDATED_AT: &str = LineageColumn::UpdatedAt.name();
+/// The columns that no schema lists, in the order in which pylance adds them to a scan.
+pub(crate) const SYSTEM_COLUMNS: [&str; 4] = [ROW_ID, ROW_ADDRESS, CREATED_AT, UPDATED_AT];
 
 /// The bytes that a value of varying length, or a list, is taken to have at least.
 const VARYING_BYTES: u64 = 16;
@@ -28,6 +32,7 @@ pub(crate) struct Leaves<'a> {
 enum Top<'a> {
     Stored(&'a Field),
     Address(&'static str),
+    Lineage(LineageColumn),
 }
 
 /// One column that is read.
@@ -36,6 +41,7 @@ pub(crate) enum Column {
     Stored(Field),
     /// The row's address, under this name.
     Address(&'static str),
+    Lineage(LineageColumn),
 }
 
 /// The columns of a read, and how to find them in each kind of fragment met so far.
@@ -58,13 +64,12 @@ impl<'a> Leaves<'a> {
     pub(crate) fn add(&mut self, path: &[String]) -> Result<usize> {
         let fields = &self.dataset.manifest().schema().fields;
         let stored = fields.iter().any(|field| field.name == path[0]);
-        let top = match [ROW_ID, ROW_ADDRESS].into_iter().find(|name| !stored && path == [*name]) {
-            Some(ROW_ID) if self.dataset.has_stable_row_ids() => {
-                return Err(Error::unsupported(
-                    "pennon cannot read _rowid from a table with stable row ids; _rowaddr works",
-                ));
-            }
-            Some(name) => Top::Address(name),
+        let top = match SYSTEM_COLUMNS.into_iter().find(|name| !stored && path == [*name]) {
+            Some(name) => match LineageColumn::ALL.into_iter().find(|each| each.name() == name) {
+                Some(column) if self.dataset.has_stable_row_ids() => Top::Lineage(column),
+                None | Some(LineageColumn::RowId) => Top::Address(name),
+                Some(_) => return Err(self.dataset.needs_stable_row_ids(name)),
+            },
             None => {
                 let chain = resolve(fields, path)?;
                 let end = chain.iter().find(|field| field.shape() == FieldShape::Leaf);
@@ -75,12 +80,18 @@ impl<'a> Leaves<'a> {
         let known = self.tops.iter().position(|known| match (known, top) {
             (Top::Stored(known), Top::Stored(top)) => known.id == top.id,
             (Top::Address(known), Top::Address(top)) => *known == top,
+            (Top::Lineage(known), Top::Lineage(top)) => *known == top,
             _ => false,
         });
         Ok(known.unwrap_or_else(|| {
             self.tops.push(top);
             self.tops.len() - 1
         }))
+    }
+
+    /// Whether the column at a place that [`add`](Self::add) gave is one of the schema's.
+    pub(crate) fn is_stored(&self, place: usize) -> bool {
+        matches!(self.tops[place], Top::Stored(_))
     }
 
     /// Asks for every column. Nothing may have been asked for before.
@@ -94,6 +105,7 @@ impl<'a> Leaves<'a> {
         let columns = self.tops.iter().filter_map(|top| match top {
             Top::Stored(field) => prune(field, &self.whole).map(Column::Stored),
             Top::Address(name) => Some(Column::Address(name)),
+            Top::Lineage(column) => Some(Column::Lineage(*column)),
         });
         Columns::new(self.dataset, columns.collect())
     }
@@ -143,6 +155,9 @@ impl Columns {
             }
             Column::Stored(field) => Ok(field.to_arrow()?),
             Column::Address(name) => Ok(arrow_schema::Field::new(*name, DataType::UInt64, true)),
+            Column::Lineage(column) => {
+                Ok(arrow_schema::Field::new(column.name(), DataType::UInt64, true))
+            }
         };
         let fields = columns.iter().map(to_arrow).collect::<Result<Vec<_>>>()?;
         let mut varies = false;

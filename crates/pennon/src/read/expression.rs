@@ -3,7 +3,7 @@
 use arrow_schema::{DataType, Field, Schema};
 use pennon_expr::Expr;
 
-use super::{ROW_ADDRESS, ROW_ID};
+use super::SYSTEM_COLUMNS;
 use crate::{Dataset, Result};
 
 /// A filter or a computed column: SQL text or an [`Expr`]. Made by `into()`.
@@ -62,7 +62,7 @@ pub(crate) fn scope(dataset: &Dataset) -> Schema {
     let table = dataset.manifest().schema();
     let unknown = |name| Field::new(name, DataType::Null, true);
     let stored = table.fields.iter().map(|f| f.to_arrow().unwrap_or_else(|_| unknown(&f.name)));
-    let special = [ROW_ID, ROW_ADDRESS].into_iter().filter(|name| table.field(name).is_none());
+    let special = SYSTEM_COLUMNS.into_iter().filter(|name| table.field(name).is_none());
     let special = special.map(|name| Field::new(name, DataType::UInt64, true));
     Schema::new(stored.chain(special).collect::<Vec<_>>())
 }

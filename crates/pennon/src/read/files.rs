@@ -1,21 +1,26 @@
 //! Gets a fragment's data files and deletion vector, through the session's cache.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use pennon_io::{IoCounters, Store};
 use pennon_table::DeletionVector;
 use pennon_table::layout::Location;
 use tokio::sync::Mutex;
 
+use super::lineage::LineageSlot;
+use super::overlay::Layer;
 use crate::session::{Key, OpenFile};
 use crate::{Dataset, Error, Result};
 
 /// The cache keys of one fragment's files. The snapshot does not hold the files themselves, so
-/// that the session's budget holds.
+/// that the session's budget holds: only what it has decoded from its own manifest.
 pub(crate) struct FragmentFiles {
+    /// The fragment's files, and then those of its overlays.
     data: Vec<Slot>,
     deletions: Option<Slot>,
+    pub(super) lineage: [OnceLock<LineageSlot>; 3],
+    pub(super) layers: OnceLock<Vec<Layer>>,
 }
 
 struct Slot {
@@ -27,7 +32,7 @@ struct Slot {
 }
 
 impl Dataset {
-    fn files_of(&self, index: usize) -> Result<&FragmentFiles> {
+    pub(super) fn files_of(&self, index: usize) -> Result<&FragmentFiles> {
         if let Some(files) = self.0.files[index].get() {
             return Ok(files);
         }
@@ -38,8 +43,7 @@ impl Dataset {
             let key = Arc::new(Key { store, path, owner: owner.into() });
             Result::<_>::Ok(Slot { key, confirmed: false.into(), loading: Mutex::new(()) })
         };
-        let data =
-            fragment.files().iter().map(|file| slot(manifest.locate(file).map_err(blame)?, ""));
+        let data = fragment.all_files().map(|file| slot(manifest.locate(file).map_err(blame)?, ""));
         let deletions = fragment.deletion_file().map(|file| manifest.locate_deletions(file));
         let owner = fragment.files().first().map_or("/", |file| file.path());
         let deletions = deletions.transpose().map_err(blame)?.map(|location| {
@@ -47,12 +51,16 @@ impl Dataset {
             let inline = || format!("{}#{}", self.version(), fragment.id());
             slot(location.unwrap_or_else(|| Location { base: None, path: inline() }), owner)
         });
-        let files =
-            FragmentFiles { data: data.collect::<Result<_>>()?, deletions: deletions.transpose()? };
+        let files = FragmentFiles {
+            data: data.collect::<Result<_>>()?,
+            deletions: deletions.transpose()?,
+            lineage: Default::default(),
+            layers: OnceLock::new(),
+        };
         Ok(self.0.files[index].get_or_init(|| Box::new(files)))
     }
 
-    fn store_at(&self, base: Option<&str>) -> Result<Store> {
+    pub(super) fn store_at(&self, base: Option<&str>) -> Result<Store> {
         match base {
             None => Ok(self.store().clone()),
             Some(base) if self.store().is_local() => {
@@ -66,7 +74,8 @@ impl Dataset {
         }
     }
 
-    /// File number `file` of the fragment at `index`, checked against the manifest.
+    /// File number `file` of the fragment at `index`, checked against the manifest. The files
+    /// of overlays follow the others.
     pub(crate) async fn open_file(
         &self,
         index: usize,
@@ -93,7 +102,8 @@ impl Dataset {
         counters: Option<&IoCounters>,
     ) -> Result<Arc<OpenFile>> {
         let fragment = &self.manifest().fragments()[index];
-        let entry = &fragment.files()[file];
+        let overlay = file.checked_sub(fragment.files().len()).map(|at| &fragment.overlays()[at]);
+        let entry = overlay.map_or_else(|| &fragment.files()[file], |overlay| overlay.file());
         let _loading = slot.loading.lock().await;
         let current = |open: &Arc<OpenFile>| {
             entry.size().is_none_or(|size| size == open.file.size()) && !open.file.is_stale()
@@ -103,7 +113,9 @@ impl Dataset {
             None => OpenFile::open(slot.key.clone(), entry.size(), counters).await?,
         };
         let found = (open.reader.num_rows(), open.reader.version());
-        let listed = (u64::from(fragment.physical_rows()), entry.columns().version());
+        // The length of an overlay's column is checked when it is read.
+        let rows = overlay.map_or(fragment.physical_rows().into(), |_| found.0);
+        let listed = (rows, entry.columns().version());
         if found != listed {
             let message = format!(
                 "it has {} rows in file version {}, but the manifest says {} rows in {}",
@@ -119,7 +131,9 @@ impl Dataset {
     /// The deleted rows of the fragment at `index`, if it has any.
     pub(crate) async fn deletions(&self, index: usize) -> Result<Option<Arc<DeletionVector>>> {
         let fragment = &self.manifest().fragments()[index];
-        let Some(file) = fragment.deletion_file() else { return Ok(None) };
+        let Some(file) = fragment.deletion_file().filter(|_| !self.0.shows_deleted) else {
+            return Ok(None);
+        };
         let Some(Slot { key, loading, .. }) = &self.files_of(index)?.deletions else {
             return Ok(None);
         };

@@ -11,6 +11,7 @@ use pennon_io::IoCounters;
 
 use super::assemble::assemble;
 use super::binding::{Binding, Supply};
+use super::overlay::OverlayRead;
 use super::{Columns, Rows};
 use crate::session::OpenFile;
 use crate::{Dataset, Error, Result};
@@ -23,6 +24,7 @@ pub(crate) struct OpenFragment {
     index: usize,
     binding: Arc<Binding>,
     files: Vec<Arc<OpenFile>>,
+    overlaid: bool,
 }
 
 impl OpenFragment {
@@ -32,13 +34,14 @@ impl OpenFragment {
         columns: &Columns,
         counters: Option<&IoCounters>,
     ) -> Result<Self> {
-        let binding = columns.binding(dataset, &dataset.manifest().fragments()[index])?;
+        let fragment = &dataset.manifest().fragments()[index];
+        let binding = columns.binding(dataset, fragment)?;
         let open = |file: usize| dataset.open_file(index, file, counters);
         let files = match binding.files[..] {
             [only] => vec![open(only).await?],
             _ => try_join_all(binding.files.iter().copied().map(open)).await?,
         };
-        Ok(Self { index, binding, files })
+        Ok(Self { index, binding, files, overlaid: !fragment.overlays().is_empty() })
     }
 
     /// The arrays of `columns[which]`, all read in the same rounds. `columns` must be those that
@@ -64,12 +67,19 @@ impl OpenFragment {
             dataset.session().keep_file(open);
             Result::<_>::Ok(arrays?)
         };
-        if self.binding.is_plain {
+        if self.binding.is_plain && !self.overlaid {
             return read_file(0).await;
         }
 
         let by_file = try_join_all((0..self.files.len()).map(read_file)).await?;
         let mut by_file: Vec<_> = by_file.into_iter().map(Vec::into_iter).collect();
+        let mut sequences = Vec::new();
+        for supply in supplies {
+            if let Supply::Lineage(column) = supply {
+                sequences.push(Box::pin(dataset.lineage(self.index, *column, counters)).await?);
+            }
+        }
+        let mut sequences = sequences.into_iter();
         let id = dataset.manifest().fragments()[self.index].id();
         let column = |(supply, field): (&Supply, &arrow_schema::FieldRef)| match supply {
             Supply::Address => {
@@ -77,6 +87,14 @@ impl OpenFragment {
                 let mut addresses = Vec::with_capacity(rows.count());
                 rows.iter().for_each(|run| addresses.extend(run.clone().map(|row| first + row)));
                 Ok(Arc::new(UInt64Array::from(addresses)) as ArrayRef)
+            }
+            Supply::Lineage(_) => {
+                let mut values = Vec::with_capacity(rows.count());
+                if let Some(sequence) = sequences.next() {
+                    let runs = rows.iter().map(|run| run.start as u32..run.end as u32);
+                    runs.for_each(|run| sequence.read(run, &mut values));
+                }
+                Ok(Arc::new(UInt64Array::from(values)) as ArrayRef)
             }
             Supply::Files(parts) => {
                 let parts: Vec<_> =
@@ -88,7 +106,16 @@ impl OpenFragment {
                 })
             }
         };
-        supplies.iter().zip(&columns.schema.fields()[which]).map(column).collect()
+        let fields = &columns.schema.fields()[which.clone()];
+        let arrays = supplies.iter().zip(fields).map(column).collect::<Result<Vec<_>>>()?;
+        if !self.overlaid {
+            return Ok(arrays);
+        }
+        let read = OverlayRead { dataset, index: self.index, rows, counters };
+        let columns = columns.columns[which].iter().zip(fields).zip(arrays);
+        let patches: Vec<_> =
+            columns.map(|((column, field), base)| read.apply(column, field, base)).collect();
+        Box::pin(try_join_all(patches)).await
     }
 
     /// The arrays of all `columns`, for rows that may be dense with many small gaps.

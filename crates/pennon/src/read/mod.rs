@@ -8,15 +8,20 @@ mod concat;
 mod expression;
 mod files;
 mod fragment;
+mod lineage;
+mod overlay;
 mod projection;
 mod rows;
 
-pub(crate) use self::columns::{Columns, Leaves, ROW_ADDRESS, ROW_ID, resolve};
+pub(crate) use self::columns::{
+    CREATED_AT, Column, Columns, Leaves, ROW_ADDRESS, ROW_ID, SYSTEM_COLUMNS, UPDATED_AT, resolve,
+};
 pub(crate) use self::concat::concat;
 pub use self::expression::Expression;
 pub(crate) use self::expression::scope;
 pub(crate) use self::files::FragmentFiles;
 pub(crate) use self::fragment::OpenFragment;
+pub(crate) use self::lineage::lineage_field;
 pub(crate) use self::projection::{Projection, Projections, Wanted};
 pub(crate) use self::rows::Rows;
 

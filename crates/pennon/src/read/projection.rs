@@ -8,7 +8,7 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use pennon_expr::Bound;
 
 use super::assemble::member;
-use super::{Columns, Expression, Leaves, batch_of, scope};
+use super::{Columns, Expression, Leaves, SYSTEM_COLUMNS, batch_of, scope};
 use crate::{Dataset, Error, Result};
 
 /// Lists of names whose projections a snapshot remembers.
@@ -50,8 +50,7 @@ impl Wanted {
     pub(crate) fn extra(&mut self, name: &'static str, wanted: bool) {
         self.extra.retain(|known| *known != name);
         self.extra.extend(wanted.then_some(name));
-        // `_rowid` comes ahead of `_rowaddr`, as in pylance.
-        self.extra.sort_unstable_by(|a, b| b.cmp(a));
+        self.extra.sort_by_key(|name| SYSTEM_COLUMNS.iter().position(|known| known == name));
     }
 }
 

@@ -1,15 +1,20 @@
 //! A scan's filter: what it reads, what that spares the output, and what statistics say about it.
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use arrow_array::UInt64Array;
 use arrow_schema::DataType;
 use futures::future::try_join_all;
 use pennon_expr::{ColumnPath, Predicate, Verdict};
-use pennon_format::{FieldId, FieldShape};
+use pennon_format::{FieldId, FieldShape, RowAddress, ZoneStatistics};
 use pennon_io::IoCounters;
 
-use crate::read::{Columns, Leaves, Projection, resolve, scope};
+use crate::read::{Column, Columns, Leaves, Projection, resolve, scope};
 use crate::{Dataset, Expression, Result};
+
+/// The rows in a zone of a column that no file summarizes.
+const ZONE_ROWS: u32 = 8192;
 
 /// Runs that cover a fragment's physical rows in order.
 pub(super) type Verdicts = Vec<(Range<u64>, Verdict)>;
@@ -23,7 +28,13 @@ pub(super) struct Filter {
     /// For each of the projection's columns, its place in `early` if it is there.
     pub(super) reused: Vec<Option<usize>>,
     /// The predicate's columns that may have statistics.
-    summarized: Vec<(ColumnPath, FieldId, DataType)>,
+    summarized: Vec<(ColumnPath, Summary)>,
+}
+
+enum Summary {
+    Stored(FieldId, DataType),
+    /// Worked out for the address or lineage column at this place in `early`.
+    Derived(usize),
 }
 
 impl Filter {
@@ -36,14 +47,16 @@ impl Filter {
         let predicate = Predicate::bind(&filter.to_tree()?, &scope(dataset))?;
         let (mut leaves, mut summarized) = (Leaves::new(dataset), Vec::new());
         for path in predicate.columns() {
-            leaves.add(path.names())?;
-            if use_stats
+            let place = leaves.add(path.names())?;
+            if use_stats && !leaves.is_stored(place) {
+                summarized.push((path, Summary::Derived(place)));
+            } else if use_stats
                 && let Ok(chain) = resolve(&dataset.manifest().schema().fields, path.names())
                 && let Some((leaf, above)) = chain.split_last()
                 && leaf.shape() == FieldShape::Leaf
                 && above.iter().all(|parent| parent.shape() == FieldShape::Struct)
             {
-                summarized.push((path, leaf.id, leaf.data_type()?));
+                summarized.push((path, Summary::Stored(leaf.id, leaf.data_type()?)));
             }
         }
         let early = leaves.finish()?;
@@ -65,7 +78,18 @@ impl Filter {
     ) -> Result<Verdicts> {
         let fragment = &dataset.manifest().fragments()[index];
         let statistics = |at: usize| async move {
-            let (_, field, data_type) = &self.summarized[at];
+            let (field, data_type) = match &self.summarized[at].1 {
+                Summary::Stored(field, data_type) => (field, data_type),
+                Summary::Derived(place) => {
+                    let zones =
+                        derived_zones(dataset, index, &self.early.columns[*place], counters);
+                    return Ok(Some(Arc::new(Box::pin(zones).await?)));
+                }
+            };
+            let mut overlays = fragment.overlays().iter();
+            if overlays.any(|overlay| overlay.file().columns().column_of(*field).is_some()) {
+                return Ok(None);
+            }
             let mut files = fragment.files().iter().enumerate();
             let held = files.find_map(|(at, file)| Some((at, file.columns().column_of(*field)?)));
             let Some((file, column)) = held else { return Ok(None) };
@@ -81,4 +105,34 @@ impl Filter {
         };
         Ok(self.predicate.zones(fragment.physical_rows().into(), of))
     }
+}
+
+async fn derived_zones(
+    dataset: &Dataset,
+    index: usize,
+    column: &Column,
+    counters: &IoCounters,
+) -> Result<ZoneStatistics> {
+    let fragment = &dataset.manifest().fragments()[index];
+    let rows = fragment.physical_rows();
+    let zones = (0..rows).step_by(ZONE_ROWS as usize);
+    let zones = zones.map(|start| start..start.saturating_add(ZONE_ROWS).min(rows));
+    let (lower, upper): (Vec<u64>, Vec<u64>) = match column {
+        Column::Lineage(column) => {
+            let sequence = dataset.lineage(index, *column, Some(counters)).await?;
+            zones.map(|zone| sequence.bounds(zone).unwrap_or((0, u64::MAX))).unzip()
+        }
+        _ => {
+            let address = |offset| RowAddress::new(fragment.id(), offset).0;
+            zones.map(|zone| (address(zone.start), address(zone.end - 1))).unzip()
+        }
+    };
+    Ok(ZoneStatistics {
+        rows_per_zone: ZONE_ROWS,
+        rows: rows.into(),
+        null_counts: vec![0; lower.len()],
+        nan_counts: vec![0; lower.len()],
+        lower: Arc::new(UInt64Array::from(lower)),
+        upper: Arc::new(UInt64Array::from(upper)),
+    })
 }

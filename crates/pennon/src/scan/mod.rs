@@ -19,7 +19,7 @@ use self::cursor::Cursor;
 use self::filter::Filter;
 pub use self::stream::{ScanStats, ScanStream};
 use self::worker::Worker;
-use crate::read::{Projection, ROW_ADDRESS, ROW_ID, Wanted};
+use crate::read::{CREATED_AT, Projection, ROW_ADDRESS, ROW_ID, UPDATED_AT, Wanted};
 use crate::{Dataset, Error, Expression, Result};
 
 /// Describes a read of rows in order. Made by [`Dataset::scan`].
@@ -55,7 +55,8 @@ impl Scan {
     ///
     /// A dotted path such as `address.city` gives that member as a column named by the path, and
     /// reads no other member. Backticks quote a part that has a dot in it. `_rowaddr` and `_rowid`
-    /// may be named too.
+    /// may be named too, and with stable row ids `_row_created_at_version` and
+    /// `_row_last_updated_at_version`.
     pub fn columns(mut self, paths: impl IntoIterator<Item: Into<String>>) -> Self {
         self.wanted.paths(paths, true);
         self
@@ -77,7 +78,7 @@ impl Scan {
         self
     }
 
-    /// Adds the column `_rowid`. A table with stable row ids refuses it.
+    /// Adds the column `_rowid`: each row's stable id, or its address in a table without those.
     pub fn with_row_id(mut self, wanted: bool) -> Self {
         self.wanted.extra(ROW_ID, wanted);
         self
@@ -86,6 +87,14 @@ impl Scan {
     /// Adds the column `_rowaddr`: each row's [`RowAddress`](crate::RowAddress).
     pub fn with_row_address(mut self, wanted: bool) -> Self {
         self.wanted.extra(ROW_ADDRESS, wanted);
+        self
+    }
+
+    /// Adds the columns `_row_created_at_version` and `_row_last_updated_at_version`, which need
+    /// stable row ids.
+    pub fn with_row_versions(mut self, wanted: bool) -> Self {
+        self.wanted.extra(CREATED_AT, wanted);
+        self.wanted.extra(UPDATED_AT, wanted);
         self
     }
 

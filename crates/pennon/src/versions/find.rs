@@ -41,7 +41,8 @@ impl Wanted {
 async fn as_of(store: &Store, time: SystemTime) -> Result<Version> {
     let History { naming, versions } = History::require(store).await?;
     let load = |number| Version::load(store, naming, number);
-    let mut newest_first = stream::iter(versions.into_iter().rev()).map(load).buffered(CONCURRENT_FILES);
+    let mut newest_first =
+        stream::iter(versions.into_iter().rev()).map(load).buffered(CONCURRENT_FILES);
     let (wanted, mut found, mut earliest) = (micros(time), None, i128::MAX);
     while let Some(version) = newest_first.try_next().await? {
         let Some(version) = version else { continue };

@@ -181,7 +181,7 @@ impl Builder<'_> {
                 require_complete(new, column)?;
             }
         }
-        let bounds = inline(new, RowId)?.and_then(|ids| ids.bounds());
+        let bounds = inline(new, RowId)?.and_then(|ids| ids.bounds(0..ids.len()));
         bounds.map_or(Ok(()), |(_, highest)| self.check_issued(highest))
     }
 }
