@@ -23,8 +23,10 @@
 //! ```
 
 mod cleanup;
+mod columns;
 #[allow(dead_code, unused_imports)]
 mod commit;
+mod config;
 mod dataset;
 mod describe;
 pub mod engine;
@@ -44,6 +46,8 @@ mod versions;
 mod write;
 
 pub use cleanup::{Cleanup, CleanupStats};
+pub use columns::{AddColumns, AlterColumns, Alteration, ColumnsChanged, DropColumns, NewColumns};
+pub use config::UpdateMetadata;
 pub use dataset::{Dataset, Open};
 pub use describe::{ColumnSize, IndexInfo, VersionInfo};
 pub use error::{Error, Result};
@@ -58,5 +62,5 @@ pub use read::Expression;
 pub use scan::{Scan, ScanStats, ScanStream};
 pub use session::Session;
 pub use take::Take;
-pub use versions::{Tag, Tags};
+pub use versions::{Restore, Tag, Tags};
 pub use write::{Source, Write, WriteMode};

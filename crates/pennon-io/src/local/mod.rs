@@ -51,7 +51,9 @@ pub(crate) fn walk(root: &Path) -> io::Result<Vec<Listed>> {
             let path = format!("{folder}{name}");
             match facts.is_dir() {
                 true => folders.push(path + "/"),
-                false => files.push(Listed { path, size: facts.len(), modified: facts.modified()? }),
+                false => {
+                    files.push(Listed { path, size: facts.len(), modified: facts.modified()? })
+                }
             }
         }
     }

@@ -35,7 +35,7 @@ impl Named {
             }
         };
         for fragment in manifest.fragments() {
-            for file in fragment.files() {
+            for file in fragment.all_files() {
                 add(manifest.locate(file)?);
             }
             if let Some(file) = fragment.deletion_file() {

@@ -1,5 +1,6 @@
 //! The commit loop: catch up, check for conflicts, rebase, build the manifest, publish it.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
@@ -7,7 +8,7 @@ use bytes::Bytes;
 use futures::future::{BoxFuture, join3};
 use pennon_io::Store;
 use pennon_table::layout::{self, Naming};
-use pennon_table::{ManifestBuildConfig, Operation, Transaction, build_manifest};
+use pennon_table::{Manifest, ManifestBuildConfig, Operation, Transaction, build_manifest};
 
 use super::publish::publish;
 use super::rebase::Rebase;
@@ -15,6 +16,7 @@ use super::retry::pause;
 use super::{Litter, Retries};
 use crate::history::{History, Version, already_exists, read_if_present};
 use crate::lineage::{load_spilled_row_lineage, spill};
+use crate::versions::Pin;
 use crate::{Dataset, Error, Fragment, Result, Session};
 
 /// The transaction property that holds the commit message.
@@ -78,12 +80,20 @@ impl Commit {
     }
 
     async fn run(mut self) -> Result<Dataset> {
-        if let Operation::Restore { version, .. } = self.transaction.operation
-            && self.config.restored.is_none()
-        {
-            let restored = Version::numbered(self.store(), version).await?;
-            self.config.restored = Some(Arc::new(restored.manifest));
+        match self.transaction.operation {
+            Operation::Restore { version, .. } if self.config.restored.is_none() => {
+                let store = self.store().clone();
+                let restore = |restored: Version| {
+                    self.config.restored = Some(Arc::new(restored.manifest));
+                    self.attempt_until_done()
+                };
+                Pin::hold(&store, version, restore).await
+            }
+            _ => self.attempt_until_done().await,
         }
+    }
+
+    async fn attempt_until_done(self) -> Result<Dataset> {
         let affected = OnceLock::new();
         let mut rebase = Rebase::new(&self.transaction, self.read.as_ref(), &affected);
         let (mut base, mut tries) = (self.read.clone(), self.retries.start());
@@ -138,6 +148,9 @@ impl Commit {
                 None => None,
             };
             rebase.examine(number, theirs.as_ref()).await?;
+            if let Some(after) = &version {
+                self.check_field_ids(latest.as_ref().unwrap_or(&base.0.version), after)?;
+            }
             latest = version.or(latest);
         }
         let Some(latest) = latest else { return Ok(Some(base)) };
@@ -147,6 +160,42 @@ impl Commit {
             guard(latest.clone(), added.collect()).await?;
         }
         Ok(Some(latest))
+    }
+
+    /// An id is free again once no file has it, so ours may have gone to another column.
+    fn check_field_ids(&self, before: &Version, after: &Version) -> Result<()> {
+        use Operation::{Append, DataOverlay, DataReplacement, Rewrite, Update};
+        let (
+            Some(read),
+            Append { .. }
+            | Update(_)
+            | Rewrite { .. }
+            | DataReplacement { .. }
+            | DataOverlay { .. },
+        ) = (&self.read, &self.transaction.operation)
+        else {
+            return Ok(());
+        };
+        let ids = |manifest: &Manifest| manifest.schema().walk().map(|field| field.id).collect();
+        let (ours, known): (BTreeSet<_>, BTreeSet<_>) =
+            (ids(read.manifest()), ids(&before.manifest));
+        let mut fields = after.manifest.schema().walk();
+        match fields.find(|field| ours.contains(&field.id) && !known.contains(&field.id)) {
+            Some(field) => {
+                let reason =
+                    format!("column {:?} has taken the place of a dropped one", field.name);
+                Err(Error::conflict(self.store(), reason, true))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Whether `number` has been taken, though cleanup may have freed it again. From the moment
+    /// that the transaction file is there, cleanup frees no such number.
+    async fn is_overtaken(&self, number: u64) -> Result<bool> {
+        let hint = read_if_present(self.store(), layout::HINT_PATH).await.ok().flatten();
+        Ok(hint.and_then(|hint| layout::decode_hint(&hint)) > Some(number)
+            && History::list(self.store()).await?.is_some_and(|history| history.latest() > number))
     }
 
     /// The version after `base`, or `None` if another writer made it first. Files that only fit
@@ -181,6 +230,9 @@ impl Commit {
             join3(own.sync(), self.litter.sync(), self.record(&transaction)).await;
         own.add([transaction.path()]);
         ours.and(others).and(record)?;
+        if self.is_overtaken(next.manifest.version()).await? {
+            return Ok(None);
+        }
 
         // From here on the files stay, unless it is certain that no manifest names them.
         let (files, own_files) = (self.litter.release(), own.release());

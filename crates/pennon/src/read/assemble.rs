@@ -14,7 +14,7 @@ type Result<T> = std::result::Result<T, ArrowError>;
 
 /// An array of `field` with `len` rows. Each part has that field's shape with other members, which
 /// are matched by name. The first part that has a member gives it, and what none has is null.
-pub(super) fn assemble(field: &Field, parts: &[ArrayRef], len: usize) -> Result<ArrayRef> {
+pub(crate) fn assemble(field: &Field, parts: &[ArrayRef], len: usize) -> Result<ArrayRef> {
     if parts.iter().any(|part| part.len() != len) {
         return Err(disagreement());
     }

@@ -13,6 +13,7 @@ mod overlay;
 mod projection;
 mod rows;
 
+pub(crate) use self::assemble::assemble;
 pub(crate) use self::columns::{
     CREATED_AT, Column, Columns, Leaves, ROW_ADDRESS, ROW_ID, SYSTEM_COLUMNS, UPDATED_AT, resolve,
 };
@@ -22,7 +23,7 @@ pub(crate) use self::expression::scope;
 pub(crate) use self::files::FragmentFiles;
 pub(crate) use self::fragment::OpenFragment;
 pub(crate) use self::lineage::lineage_field;
-pub(crate) use self::projection::{Projection, Projections, Wanted};
+pub(crate) use self::projection::{Projection, Projections, Wanted, parse_path};
 pub(crate) use self::rows::Rows;
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};

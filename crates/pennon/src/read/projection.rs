@@ -213,7 +213,7 @@ fn flatten(read: &Schema, column: usize, path: &[String], name: String) -> Resul
 }
 
 /// Splits a name at the dots that are outside backticks. A top-level column's own name wins.
-fn parse_path(dataset: &Dataset, name: &str) -> Result<Vec<String>> {
+pub(crate) fn parse_path(dataset: &Dataset, name: &str) -> Result<Vec<String>> {
     if dataset.manifest().schema().field(name).is_some() {
         return Ok(vec![name.into()]);
     }

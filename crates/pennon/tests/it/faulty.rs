@@ -1,10 +1,12 @@
-//! A store in memory whose next put of a manifest goes wrong.
+//! A store in memory whose next put of a manifest goes wrong, or whose next delete is overtaken.
 
 use std::fmt;
 use std::sync::Mutex;
 
 use async_trait::async_trait;
+use futures::future::{BoxFuture, OptionFuture};
 use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt};
 use pennon::object_store::memory::InMemory;
 use pennon::object_store::path::Path;
 use pennon::object_store::*;
@@ -22,6 +24,17 @@ pub enum Fault {
 pub struct Faulty {
     inner: InMemory,
     pub next: Mutex<Option<Fault>>,
+    pub before_delete: Interlude,
+}
+
+/// Work that runs once, just ahead of a request.
+#[derive(Default)]
+pub struct Interlude(pub Mutex<Option<BoxFuture<'static, ()>>>);
+
+impl fmt::Debug for Interlude {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Interlude")
+    }
 }
 
 impl fmt::Display for Faulty {
@@ -63,7 +76,8 @@ impl ObjectStore for Faulty {
         &self,
         at: BoxStream<'static, Result<Path>>,
     ) -> BoxStream<'static, Result<Path>> {
-        self.inner.delete_stream(at)
+        let interlude = OptionFuture::from(self.before_delete.0.lock().unwrap().take());
+        self.inner.delete_stream(interlude.map(|_| at).flatten_stream().boxed())
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {

@@ -1,5 +1,7 @@
 //! Tables from the outside: what is written is read back, in as few reads as promised.
 
+mod cleanup;
+mod columns;
 mod commits;
 mod faulty;
 mod files;
@@ -7,6 +9,7 @@ mod foreign;
 mod reads;
 mod scans;
 mod takes;
+mod versions;
 mod writes;
 
 use std::ops::Range;

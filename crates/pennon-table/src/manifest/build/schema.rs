@@ -38,6 +38,7 @@ impl Builder<'_> {
         self.base.check_schema_changeable()?;
         require!(!schema.fields.is_empty(), "a table keeps at least one column");
         self.set_schema(schema.to_messages(), schema.metadata.clone())?;
+        self.check_primary_key()?;
         for id in self.base.header.clustering.iter().flat_map(|clustering| &clustering.columns) {
             if !self.fields.contains(&FieldId(*id)) {
                 let why = "the table's clustering refers to it";
@@ -113,11 +114,29 @@ impl Builder<'_> {
             "the clustering key cannot change once it is set"
         );
         self.set_schema(fields, metadata)?;
+        self.check_primary_key()?;
         for (before, after) in self.base.schema.walk().zip(self.next.schema.walk()) {
             let name = &before.name;
             require!(
                 stored_alike(before, after),
                 "that metadata says how column {name:?} is stored"
+            );
+        }
+        Ok(())
+    }
+
+    /// Refuses a key that comes to take nulls, or that gains a column.
+    fn check_primary_key(&self) -> Result<()> {
+        let (before, after) = (key_columns(&self.base.schema), key_columns(&self.next.schema));
+        require!(
+            before.is_empty() || after.len() <= before.len(),
+            "the primary key cannot change once it is set"
+        );
+        let took_nulls = before.iter().any(|(_, takes_nulls)| *takes_nulls);
+        for (name, takes_nulls) in after {
+            require!(
+                took_nulls || !takes_nulls,
+                "column {name:?} of the primary key cannot be nullable, nor lie in one that is"
             );
         }
         Ok(())
@@ -139,6 +158,17 @@ impl Builder<'_> {
         self.fields = self.next.schema.walk().map(|field| field.id).collect();
         Ok(())
     }
+}
+
+/// The names of the primary key's fields, and whether each or a field above it is nullable.
+fn key_columns(schema: &Schema) -> Vec<(String, bool)> {
+    let (mut nullable, mut key) = (BTreeSet::new(), Vec::new());
+    for field in schema.to_messages() {
+        let takes_nulls = field.nullable || nullable.contains(&field.parent_id);
+        nullable.extend(takes_nulls.then_some(field.id));
+        key.extend(field.unenforced_primary_key.then_some((field.name, takes_nulls)));
+    }
+    key
 }
 
 fn require_fresh(field: &Field, first: i32) -> Result<()> {

@@ -1,0 +1,186 @@
+//! Cleanup removes what nothing needs, and nothing else.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use pennon::{Dataset, Error, Store};
+
+use crate::faulty::Faulty;
+use crate::{files_under, ids, rows};
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+
+/// Version n holds just the id n, in a file of its own.
+async fn overwritten(store: &Store, versions: i64) -> Dataset {
+    let mut table = Dataset::write(store, rows(1..2)).await.unwrap();
+    for n in 2..=versions {
+        table = table.overwrite(rows(n..n + 1)).await.unwrap();
+    }
+    table
+}
+
+async fn on_disk(versions: i64) -> (tempfile::TempDir, Dataset) {
+    let folder = tempfile::tempdir().unwrap();
+    let table = overwritten(&Store::local(folder.path()).unwrap(), versions).await;
+    (folder, table)
+}
+
+/// The id in each version that is left, which proves that its file is there.
+async fn left(table: &Dataset) -> Vec<i64> {
+    let mut found = Vec::new();
+    for each in table.versions().await.unwrap() {
+        found.extend(
+            ids(Dataset::open(table.store()).version(each.version).await.unwrap().scan()).await,
+        );
+    }
+    found
+}
+
+fn plant(root: &Path, path: &str, content: &[u8], age: Duration) {
+    let path = root.join(path);
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    std::fs::write(&path, content).unwrap();
+    let file = std::fs::File::options().write(true).open(path).unwrap();
+    file.set_modified(SystemTime::now() - age).unwrap();
+}
+
+fn manifest(version: u64) -> String {
+    format!("_versions/{}.manifest", u64::MAX - version)
+}
+
+#[tokio::test]
+async fn a_version_goes_if_it_meets_every_rule() {
+    let (folder, table) = on_disk(6).await;
+    let bytes =
+        || files_under(folder.path()).iter().map(|f| f.metadata().unwrap().len()).sum::<u64>();
+    let before = bytes();
+    assert_eq!(table.cleanup().await.unwrap(), Default::default());
+    assert_eq!(table.cleanup().older_than(DAY).retain_versions(1).await.unwrap().old_versions, 0);
+    assert_eq!(table.cleanup().older_than(Duration::MAX).await.unwrap().old_versions, 0);
+    assert!(matches!(table.cleanup().retain_versions(0).await, Err(Error::InvalidInput { .. })));
+    let planned = table.cleanup().retain_versions(4).dry_run(true).await.unwrap();
+    assert_eq!(bytes(), before);
+
+    let done = table.cleanup().retain_versions(4).await.unwrap();
+    assert_eq!(
+        (done.old_versions, done.data_files_removed, done.transaction_files_removed),
+        (2, 2, 2)
+    );
+    assert_eq!((done.bytes_removed, &done), (before - bytes(), &planned));
+    table.cleanup().versions([4, 6]).await.unwrap();
+    assert_eq!(left(&table).await, [3, 5, 6]);
+    table.checkout(5).await.unwrap().cleanup().older_than(Duration::ZERO).await.unwrap();
+    assert_eq!(left(&table).await, [5, 6]);
+}
+
+#[tokio::test]
+async fn files_that_kept_versions_share_stay() {
+    let table = Dataset::write(crate::memory(), rows(0..10)).await.unwrap();
+    let table = table.delete("id = 0").await.unwrap().dataset;
+    let table = table.delete("id = 1").await.unwrap().dataset;
+    let done = table.cleanup().retain_versions(1).delete_unverified(true).await.unwrap();
+    assert_eq!(
+        (done.old_versions, done.data_files_removed, done.deletion_files_removed),
+        (2, 0, 1)
+    );
+    assert_eq!(left(&table).await, Vec::from_iter(2..10));
+}
+
+#[tokio::test]
+async fn tags_and_branches_keep_their_versions_and_files() {
+    let (folder, table) = on_disk(5).await;
+    table.tags().create("keep", 2).await.unwrap();
+    let error = table.cleanup().retain_versions(1).await.unwrap_err();
+    assert!(error.to_string().contains("\"keep\""), "{error}");
+    assert_eq!(left(&table).await, [1, 2, 3, 4, 5]);
+
+    let (root, fork) = (folder.path(), br#"{"parentBranch": null, "parentVersion": 3}"#);
+    plant(root, "_refs/branches/x%2Fy.json", fork, DAY);
+    let fourth = std::fs::read(root.join(manifest(4))).unwrap();
+    plant(root, &format!("tree/unfinished/{}", manifest(4)), &fourth, DAY);
+    let done =
+        table.cleanup().retain_versions(1).error_if_tagged_old_versions(false).await.unwrap();
+    assert_eq!((done.old_versions, done.data_files_removed), (2, 1));
+    plant(root, &manifest(4), &fourth, DAY);
+    assert_eq!(left(&table).await, [2, 3, 4, 5]);
+}
+
+#[tokio::test]
+async fn files_of_no_version_go_by_kind_and_age() {
+    let (folder, table) = on_disk(1).await;
+    let ours = [
+        "data/a.lance",
+        "data/.tmpa",
+        "_deletions/0-1-2.bin",
+        "_indices/a/pages.lance",
+        "_versions/.tmpa",
+    ];
+    let foreign = [
+        "data/a/1.blob",
+        "data/notes.txt",
+        "_blobs/a.blob",
+        "_indices/vector/index.idx",
+        "_indices/vector/more.lance",
+        "_fri/a/map.lance",
+        "_a_mem_wal/data/a.lance",
+        "tree/x/data/a.lance",
+        "_versions/notes.txt",
+    ];
+    let there =
+        |paths: &[&str]| paths.iter().filter(|path| folder.path().join(path).exists()).count();
+    foreign.iter().for_each(|path| plant(folder.path(), path, b"x", 30 * DAY));
+    for (age, unverified, remain) in [(6, false, ours.len()), (8, false, 0), (1, true, 0)] {
+        ours.iter().for_each(|path| plant(folder.path(), path, b"x", age * DAY));
+        table.cleanup().delete_unverified(unverified).await.unwrap();
+        assert_eq!((there(&ours), there(&foreign)), (remain, foreign.len()));
+    }
+    assert_eq!((there(&["_indices/a"]), left(&table).await), (0, vec![1]));
+}
+
+#[tokio::test]
+async fn what_cannot_be_read_stops_it_unless_it_is_to_go() {
+    for path in [manifest(2), "_refs/tags/t.json".into(), format!("tree/x/{}", manifest(1))] {
+        let (folder, table) = on_disk(3).await;
+        plant(folder.path(), &path, b"damaged", DAY);
+        let before = files_under(folder.path());
+        let refused = table.cleanup().retain_versions(2).delete_unverified(true).await;
+        assert!(matches!(refused, Err(Error::Corrupt { .. })), "{path}");
+        assert_eq!(files_under(folder.path()), before);
+        let done = table.cleanup().retain_versions(1).delete_unverified(true).await;
+        assert_eq!(done.is_ok(), path == manifest(2));
+    }
+}
+
+#[tokio::test]
+async fn the_hint_is_raised_and_a_commit_in_progress_finds_no_gap() {
+    let (folder, table) = on_disk(4).await;
+    let hint = "_versions/latest_version_hint.json";
+    plant(folder.path(), hint, br#"{"version":1}"#, DAY);
+    plant(folder.path(), "_transactions/2-pending.txn", b"", Duration::from_secs(1));
+    table.cleanup().retain_versions(1).await.unwrap();
+    assert_eq!(std::fs::read(folder.path().join(hint)).unwrap(), br#"{"version":4}"#);
+    assert_eq!(left(&table).await, [2, 3, 4]);
+    plant(folder.path(), "_transactions/2-pending.txn", b"", DAY);
+    table.cleanup().retain_versions(1).await.unwrap();
+    assert_eq!(left(&table).await, [4]);
+}
+
+#[tokio::test]
+async fn a_tag_or_a_restore_that_overtakes_it_loses_nothing() {
+    for (restores, expected) in [(false, [1, 3]), (true, [3, 1])] {
+        let faulty = Arc::new(Faulty::default());
+        let table = overwritten(&Store::from_object_store(faulty.clone(), "t"), 3).await;
+        let first = table.checkout(1).await.unwrap();
+        *faulty.before_delete.0.lock().unwrap() = Some(Box::pin(async move {
+            match restores {
+                true => drop(first.restore().await.unwrap()),
+                false => first.tags().create("late", 1).await.unwrap(),
+            }
+        }));
+        let done = table.cleanup().versions([1]).await.unwrap();
+        assert_eq!((done.old_versions, done.data_files_removed), (restores.into(), 0));
+        table.cleanup().versions([2]).await.unwrap();
+        assert_eq!(left(&table).await, expected);
+    }
+}
