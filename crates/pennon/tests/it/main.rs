@@ -2,7 +2,9 @@
 
 mod cleanup;
 mod columns;
+mod changes;
 mod commits;
+mod engine;
 mod faulty;
 mod files;
 mod foreign;
