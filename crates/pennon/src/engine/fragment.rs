@@ -1,10 +1,12 @@
 //! Writes files for one fragment, and commits nothing.
 
+use std::iter::Peekable;
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use arrow_array::{Array, RecordBatch};
 use arrow_schema::SchemaRef;
-use futures::stream::{BoxStream, StreamExt};
+use arrow_select::interleave::interleave;
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use pennon_format::{Field, FieldId, Schema, unknown_column};
 use pennon_table::{DataFile, Overlay};
 use roaring::RoaringBitmap;
@@ -60,6 +62,34 @@ impl Fragment {
         change.litter.hand_over(file).await
     }
 
+    /// Writes the columns of `data` anew, with its rows at `offsets` in ascending order, and the
+    /// present values elsewhere. Pass the offsets on in
+    /// [`patched_offsets`](super::Update::patched_offsets), so that those rows count as updated.
+    pub async fn rewrite_columns(
+        &self,
+        offsets: &RoaringBitmap,
+        data: impl Into<Source>,
+    ) -> Result<RewrittenColumns> {
+        let change = Change::new(self.dataset())?;
+        let (fields, schema, new) = self.cells(offsets, data.into())?;
+        let all = self.dataset().with_deleted_rows();
+        let old = Fragment::new(all.clone(), all.index_of(self.id())?).scan();
+        let old = old.nested_columns(fields.iter().map(|field| &field.name)).stream().await?;
+        let patcher = Patcher {
+            old: old.boxed(),
+            start: 0,
+            offsets: offsets.clone().into_iter().peekable(),
+            rest: RecordBatch::new_empty(schema.clone()),
+            new,
+        };
+        let rows = Source::grouping(schema, stream::try_unfold(patcher, Patcher::next));
+        let file = change.write_file(&fields, rows, self.stored().physical_rows()).await;
+        let file = change.litter.hand_over(file).await?;
+        let fields_modified = Vec::from_iter(fields.iter().flat_map(Field::walk).map(|f| f.id));
+        let fragment = self.stored().without_fields(&fields_modified).with_file(file);
+        Ok(RewrittenColumns { fragment, fields_modified })
+    }
+
     /// Writes only the given cells, for a [`DataOverlay`](super::Operation::DataOverlay): the
     /// rows of `data` are for `offsets` in ascending order.
     pub async fn write_overlay(
@@ -112,4 +142,64 @@ fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
         assign(batch.column_by_name(field.name()).ok_or_else(lacking)?, field)
     });
     batch_of(schema, columns.collect::<Result<_>>()?, batch.num_rows()).map_err(Error::invalid)
+}
+
+/// Puts new rows in the place of old ones, batch by batch.
+struct Patcher {
+    old: Rows,
+    /// The offset of the next old row.
+    start: u32,
+    offsets: Peekable<roaring::bitmap::IntoIter>,
+    /// New rows that have been fetched and not yet placed.
+    rest: RecordBatch,
+    new: Rows,
+}
+
+impl Patcher {
+    async fn next(mut self) -> Result<Option<(RecordBatch, Self)>> {
+        let Some(old) = self.old.try_next().await? else {
+            return match self.has_new_rows().await? {
+                true => Err(Error::invalid("the data has more rows than there are offsets")),
+                false => Ok(None),
+            };
+        };
+        let (start, rows) = (self.start, old.num_rows());
+        self.start += rows as u32;
+        let (end, mut places) = (self.start, Vec::new());
+        while let Some(offset) = self.offsets.next_if(|&offset| offset < end) {
+            places.push((offset - start) as usize);
+        }
+        let mut picks = Vec::from_iter((0..rows).map(|row| (0, row)));
+        let (mut batches, mut places) = (vec![old], &places[..]);
+        while !places.is_empty() {
+            if !self.has_new_rows().await? {
+                return Err(Error::invalid("the data has fewer rows than there are offsets"));
+            }
+            let taken = places.len().min(self.rest.num_rows());
+            for (row, &place) in places[..taken].iter().enumerate() {
+                picks[place] = (batches.len(), row);
+            }
+            batches.push(self.rest.slice(0, taken));
+            self.rest = self.rest.slice(taken, self.rest.num_rows() - taken);
+            places = &places[taken..];
+        }
+        let column = |at: usize| {
+            let arrays = batches.iter().map(|batch| batch.column(at).as_ref());
+            match &arrays.collect::<Vec<&dyn Array>>()[..] {
+                [_] => Ok(batches[0].column(at).clone()),
+                arrays => interleave(arrays, &picks).map_err(Error::too_large),
+            }
+        };
+        let columns = (0..self.rest.num_columns()).map(column).collect::<Result<_>>()?;
+        let patched = batch_of(self.rest.schema_ref(), columns, rows).map_err(Error::invalid)?;
+        Ok(Some((patched, self)))
+    }
+
+    async fn has_new_rows(&mut self) -> Result<bool> {
+        while self.rest.num_rows() == 0 {
+            let Some(batch) = self.new.try_next().await? else { return Ok(false) };
+            self.rest = batch;
+        }
+        Ok(true)
+    }
 }

@@ -68,17 +68,22 @@ async fn an_update_reads_the_old_row_and_carries_its_id() {
 
 #[tokio::test]
 async fn an_update_keeps_the_other_columns_whatever_their_type() {
-    for seed in 0..12 {
-        let mut rng = fastrand::Rng::with_seed(seed);
-        let data_type = pennon_testkit::random_type(&mut rng, 2);
-        let other = pennon_testkit::random_array(&mut rng, &data_type, 20);
+    let mut rng = fastrand::Rng::with_seed(1);
+    for (name, data_type) in pennon_testkit::types() {
+        let other = pennon_testkit::random_array(
+            &mut rng,
+            &data_type,
+            20,
+            pennon_testkit::Nulls::Some,
+            pennon_testkit::Shape::FewDistinct,
+        );
         let table = Dataset::write(memory(), batch([("id", ints(0..20)), ("Other one", other)]));
         let table = table.await.unwrap();
         let before = table.take(Vec::from_iter(0..20)).await.unwrap();
         let done = table.update().set("id", "-id").filter("id < 5").await.unwrap();
         let after = done.dataset.take(Vec::from_iter(0..20)).await.unwrap();
         let expected = pick(&before, (5..20).chain(0..5));
-        assert_same(after.column(1), expected.column(1), &format!("seed {seed}"));
+        assert_same(after.column(1), expected.column(1), name);
     }
 }
 
@@ -157,7 +162,9 @@ async fn a_commit_that_the_store_refuses_leaves_no_file() {
 
 #[rstest]
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-async fn racing_writers_lose_no_change_and_leave_no_spare_file(#[values(false, true)] remote: bool) {
+async fn racing_writers_lose_no_change_and_leave_no_spare_file(
+    #[values(false, true)] remote: bool,
+) {
     let folder = tempfile::tempdir().unwrap();
     let store = if remote { memory() } else { Store::local(folder.path()).unwrap() };
     let stale = table(&store).await;

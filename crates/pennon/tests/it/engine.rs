@@ -50,13 +50,17 @@ async fn assembled_deletes_merge_unless_they_share_a_row() {
     assert_eq!(ids(delete("id = 3").await.unwrap().scan().limit(2)).await, [2, 4]);
     assert!(matches!(delete("id = 1").await, Err(Error::Conflict { retryable: true, .. })));
     assert_eq!(fragment.delete_rows((0..25).collect()).await.unwrap(), None);
-    assert!(matches!(fragment.delete_rows((1..26).collect()).await, Err(Error::InvalidInput { .. })));
+    assert!(matches!(
+        fragment.delete_rows((1..26).collect()).await,
+        Err(Error::InvalidInput { .. })
+    ));
 }
 
 #[tokio::test]
 async fn rewritten_columns_leave_rows_in_place() {
     let table = table(&memory()).await.delete("id IN (25, 27)").await.unwrap().dataset;
-    let (fragment, offsets) = (table.fragment(FragmentId(1)).unwrap(), RoaringBitmap::from([1, 3, 24]));
+    let (fragment, offsets) =
+        (table.fragment(FragmentId(1)).unwrap(), RoaringBitmap::from([1, 3, 24]));
     let parts = [batch([("id", ints([-1]))]), batch([("id", ints([-2, -3]))])];
     let data = Source::batches(parts[0].schema(), parts);
     let rewritten = fragment.rewrite_columns(&offsets, data).await.unwrap();

@@ -1,8 +1,8 @@
 //! Tables from the outside: what is written is read back, in as few reads as promised.
 
+mod changes;
 mod cleanup;
 mod columns;
-mod changes;
 mod commits;
 mod engine;
 mod faulty;
