@@ -11,18 +11,25 @@ const LONGEST_WAIT: Duration = Duration::from_secs(2);
 pub(crate) struct Retries {
     count: u32,
     patience: Duration,
+    /// It also gives up after this long, however few the tries.
+    pub(crate) timeout: Duration,
 }
 
 impl Default for Retries {
     fn default() -> Self {
-        Self { count: 20, patience: Duration::from_secs(30) }
+        Self { count: 20, patience: Duration::from_secs(30), timeout: Duration::MAX }
     }
 }
 
 impl Retries {
     /// No more than `count`, however quick they are.
     pub(crate) fn at_most(count: u32) -> Self {
-        Self { count, patience: Duration::ZERO }
+        Self { count, patience: Duration::ZERO, ..Self::default() }
+    }
+
+    /// The same, with this timeout kept.
+    pub(crate) fn but_at_most(self, count: u32) -> Self {
+        Self { timeout: self.timeout, ..Self::at_most(count) }
     }
 
     pub(super) fn start(self) -> Tries {
@@ -45,7 +52,8 @@ impl Tries {
     /// A random wait of up to 2, 4, … 64 times as long as the lost try took, or `None` to give up.
     pub(super) fn lost(&mut self) -> Option<Duration> {
         self.losses = self.losses.saturating_add(1);
-        if self.losses > self.limit.count && self.first.elapsed() >= self.limit.patience {
+        let (limit, elapsed) = (self.limit, self.first.elapsed());
+        if (self.losses > limit.count && elapsed >= limit.patience) || elapsed >= limit.timeout {
             return None;
         }
         // Fresh entropy, so that writers forked from one process do not wait in step.

@@ -72,7 +72,13 @@ impl Update {
 
     /// Starts again at most this often after a conflict. By default it goes on for 30 seconds.
     pub fn conflict_retries(mut self, retries: u32) -> Self {
-        self.retries = Retries::at_most(retries);
+        self.retries = self.retries.but_at_most(retries);
+        self
+    }
+
+    /// Starts again only until this much time has passed, however few the tries.
+    pub fn retry_timeout(mut self, timeout: std::time::Duration) -> Self {
+        self.retries.timeout = timeout;
         self
     }
 
