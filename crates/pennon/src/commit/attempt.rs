@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use futures::future::{BoxFuture, join3};
+use futures::future::{BoxFuture, join};
 use pennon_io::Store;
 use pennon_table::layout::{self, Naming};
 use pennon_table::{Manifest, ManifestBuildConfig, Operation, Transaction, build_manifest};
@@ -225,11 +225,13 @@ impl Commit {
         let naming = base.map_or(self.naming, |base| base.0.version.naming);
         let next = Version { bytes: manifest.encode().into(), manifest, naming };
 
-        // All three run to their ends, so that no file appears after a sweep.
-        let (ours, others, record) =
-            join3(own.sync(), self.litter.sync(), self.record(&transaction)).await;
-        own.add([transaction.path()]);
-        ours.and(others).and(record)?;
+        let record = async {
+            own.put(transaction.path(), transaction.encode()).await?;
+            own.sync().await
+        };
+        // Both run to their ends, so that no file appears after a sweep.
+        let (recorded, synced) = join(record, self.litter.sync()).await;
+        recorded.and(synced)?;
         if self.is_overtaken(next.manifest.version()).await? {
             return Ok(None);
         }
@@ -247,14 +249,6 @@ impl Commit {
             }
         }
         Ok(published?.then_some(next))
-    }
-
-    async fn record(&self, transaction: &Transaction) -> Result<()> {
-        match self.store().put_if_absent(&transaction.path(), transaction.encode().into()).await {
-            // The name is ours alone, so a request that was sent twice has met itself.
-            Err(pennon_io::Error::AlreadyExists { .. }) => Ok(()),
-            put => Ok(put?),
-        }
     }
 }
 

@@ -155,7 +155,6 @@ impl IntoFuture for Commit {
 }
 
 /// What an operation brings that the version it read does not have.
-#[derive(Default)]
 struct Added {
     /// The paths of files below the table's root, and their sizes where those are recorded.
     files: Vec<(String, Option<u64>)>,
@@ -186,8 +185,8 @@ impl Added {
             }
             _ => Vec::new(),
         };
-        let mut added = Self::default();
-        added.overlays = matches!(operation, Operation::DataOverlay { .. });
+        let overlays = matches!(operation, Operation::DataOverlay { .. });
+        let mut added = Self { files: Vec::new(), overlays };
         for fragment in fragments {
             let before = table.and_then(|table| table.fragment(fragment.id()));
             let known: HashSet<_> =

@@ -1,10 +1,11 @@
 //! Updates rows by deleting them and writing them again, whole, to new fragments.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use futures::future::BoxFuture;
-use futures::{StreamExt, TryStreamExt};
+use futures::channel::oneshot;
+use futures::future::{BoxFuture, join};
+use futures::stream::{TryStreamExt, try_unfold};
 use pennon_table::{Fragment, LineageColumn, Operation, Placement, Sequence};
 
 use super::assignments::Assignments;
@@ -107,23 +108,21 @@ impl Update {
 
     async fn run(&self, change: Change) -> Result<UpdateResult> {
         let (assignments, batches) = self.read(change.base()).await?;
-        let moved = Arc::new(Mutex::new(Moved::default()));
-        let (noted, plan) = (moved.clone(), assignments.clone());
-        let rows = batches.map(move |batch| {
-            let batch = batch?;
-            noted.lock().unwrap_or_else(PoisonError::into_inner).note(&batch, plan.values.len());
-            plan.convert(&batch)
-        });
-        let written = change.write_fragments(Source::grouping(assignments.schema.clone(), rows));
-        let written = written.await?;
-        let Moved { rows, ids } =
-            std::mem::take(&mut *moved.lock().unwrap_or_else(PoisonError::into_inner));
-        let rows_updated = rows.len();
+        let (tell, told) = oneshot::channel();
+        let mover =
+            Mover { batches, assignments: assignments.clone(), moved: Moved::default(), tell };
+        let rows = Source::grouping(assignments.schema.clone(), try_unfold(mover, Mover::next));
+        // The old rows are deleted while the last file is being finished.
+        let delete = async {
+            let Moved { rows, ids } = told.await.unwrap_or_default();
+            Result::<_>::Ok((rows.len(), ids, change.delete_rows(rows).await?))
+        };
+        let (written, deleted) = join(change.write_fragments(rows), delete).await;
+        let (written, (rows_updated, ids, deleted)) = (written?, deleted?);
         if rows_updated == 0 {
             return Ok(UpdateResult { dataset: change.base().clone(), rows_updated });
         }
 
-        let deleted = change.delete_rows(rows).await?;
         let mut update = pennon_table::Update::default();
         (update.updated_fragments, update.removed_fragments) = (deleted.updated, deleted.removed);
         update.new_fragments = if ids.is_empty() { written } else { carry(written, &ids) };
@@ -155,11 +154,27 @@ struct Moved {
     ids: Vec<Sequence>,
 }
 
-impl Moved {
-    fn note(&mut self, batch: &RecordBatch, values: usize) {
-        let last = batch.num_columns() - 1;
-        self.rows.add(numbers(batch, last));
-        self.ids.extend((last > values).then(|| Sequence::from_values(numbers(batch, values))));
+/// Gives the new rows, and tells at their end which old ones they replace.
+struct Mover {
+    batches: ScanStream,
+    assignments: Arc<Assignments>,
+    moved: Moved,
+    tell: oneshot::Sender<Moved>,
+}
+
+impl Mover {
+    async fn next(mut self) -> Result<Option<(RecordBatch, Self)>> {
+        let Some(batch) = self.batches.try_next().await? else {
+            // Nobody listens once the update has been dropped.
+            let _ = self.tell.send(self.moved);
+            return Ok(None);
+        };
+        let (values, last) = (self.assignments.values.len(), batch.num_columns() - 1);
+        self.moved.rows.add(numbers(&batch, last));
+        if last > values {
+            self.moved.ids.push(Sequence::from_values(numbers(&batch, values)));
+        }
+        Ok(Some((self.assignments.convert(&batch)?, self)))
     }
 }
 

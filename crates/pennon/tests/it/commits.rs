@@ -79,3 +79,20 @@ async fn files_go_only_if_the_commit_has_certainly_failed(
     assert!(expected(&result), "{result:?}");
     assert_eq!(store.list("data").await.unwrap().len(), files);
 }
+
+#[tokio::test]
+async fn a_commit_costs_the_same_requests_however_many_fragments_there_are() {
+    let mut costs = Vec::new();
+    for fragments in [2, 3400] {
+        let store = memory();
+        let staged = Dataset::write(&store, rows(0..1)).stage().await.unwrap();
+        let many = vec![staged.fragments[0].clone(); fragments];
+        let create = pennon::engine::Operation::overwrite(staged.schema, many);
+        let table = Dataset::commit(&store, create).stable_row_ids(true).await.unwrap();
+        let before = table.session().io_stats();
+        let after = table.append(rows(1..2)).await.unwrap().session().io_stats();
+        costs.push((after.reads - before.reads, after.writes - before.writes));
+    }
+    // The listing, the base and the hint; the data, the transaction, the manifest and the hint.
+    assert_eq!(costs, [(3, 4); 2]);
+}
