@@ -46,3 +46,19 @@ async fn a_sink_leaves_the_whole_file_or_nothing(
     assert!(store.read("data/finished").await.unwrap() == content);
     assert_eq!((store.stats().writes, store.stats().bytes_written), (1, content.len() as u64));
 }
+
+#[rstest]
+#[tokio::test]
+async fn a_walk_finds_files_at_any_depth(#[values(Kind::Local, Kind::Remote)] kind: Kind) {
+    let (store, _folder) = store(kind);
+    for path in ["in/a%2Fb", "in/deep/er", "inside/not", "in/a%2Fb"] {
+        store.put_durably(path, path.into()).await.unwrap();
+    }
+    let files = store.walk("in").await.unwrap();
+    let mut found: Vec<_> = files.iter().map(|file| (&*file.path, file.size)).collect();
+    found.sort_unstable();
+    assert_eq!(found, [("in/a%2Fb", 8), ("in/deep/er", 10)]);
+    assert!(files.iter().all(|file| file.modified > std::time::UNIX_EPOCH));
+    assert_eq!(store.walk("").await.unwrap().len(), 3);
+    assert!(store.walk("nowhere").await.unwrap().is_empty());
+}

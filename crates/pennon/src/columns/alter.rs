@@ -188,7 +188,7 @@ impl AlterColumns {
             Operation::merge(schema, fragments, false)
         };
         if self.dry_run {
-            return Ok(planned);
+            return planned.rehearsed(operation);
         }
         Ok(planned.committed(change.commit(operation).message(self.message.clone()).await?))
     }

@@ -57,7 +57,7 @@ impl DropColumns {
         }
         let planned = ColumnsChanged::planned(base, &schema, 0)?;
         if self.dry_run {
-            return Ok(planned);
+            return planned.rehearsed(Operation::project(schema, true));
         }
         let commit = change.commit(Operation::project(schema, true));
         Ok(planned.committed(commit.message(self.message.clone()).await?))

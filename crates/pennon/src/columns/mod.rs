@@ -12,9 +12,11 @@ mod pad;
 mod tree;
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use arrow_schema::SchemaRef;
 use pennon_format::Schema;
+use pennon_table::{ManifestBuildConfig, Operation, Transaction, build_manifest};
 
 pub use self::add::{AddColumns, NewColumns};
 pub use self::alter::{AlterColumns, Alteration};
@@ -42,6 +44,15 @@ impl ColumnsChanged {
             schema: Arc::new(schema.to_arrow()?),
             files_written: files as u64,
         })
+    }
+
+    /// Checks `operation` as its commit would, and commits nothing.
+    fn rehearsed(self, operation: Operation) -> Result<Self> {
+        let transaction = Transaction::new(self.dataset.version(), operation);
+        let config = ManifestBuildConfig::new(SystemTime::now());
+        build_manifest(Some(self.dataset.manifest()), &transaction, &config)
+            .map_err(|error| error.within(self.dataset.store()))?;
+        Ok(self)
     }
 
     fn committed(self, dataset: Dataset) -> Self {

@@ -132,7 +132,10 @@ impl OpenFragment {
             cover.count() <= 2 * rows.count()
                 || columns.row_bytes(fragment) <= NARROW_BYTES * columns.len() as u64
         };
-        let cover = (!self.files.is_empty()).then(|| rows.dense_cover()).flatten();
+        // Files that share a column need not agree on how long the lists of deleted rows are.
+        let is_split = |supply: &Supply| matches!(supply, Supply::Files(parts) if parts.len() > 1);
+        let exact = fragment.deletion_file().is_some() && self.binding.columns.iter().any(is_split);
+        let cover = (!self.files.is_empty() && !exact).then(|| rows.dense_cover()).flatten();
         let Some((cover, wanted)) = cover.filter(pays) else {
             return self.read(dataset, columns, all, rows, counters).await;
         };

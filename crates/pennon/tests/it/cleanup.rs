@@ -184,3 +184,12 @@ async fn a_tag_or_a_restore_that_overtakes_it_loses_nothing() {
         assert_eq!(left(&table).await, expected);
     }
 }
+
+#[tokio::test]
+async fn a_pin_holds_until_it_is_abandoned() {
+    let (folder, table) = on_disk(3).await;
+    plant(folder.path(), "_versions/.tmp-pin-1-a", b"", DAY);
+    plant(folder.path(), "_versions/.tmp-pin-2-a", b"", 8 * DAY);
+    table.cleanup().retain_versions(1).await.unwrap();
+    assert_eq!(left(&table).await, [1, 3]);
+}

@@ -8,6 +8,7 @@ use arrow_array::{ArrayRef, Int32Array, ListArray, RecordBatch, StructArray};
 use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType, Field, Schema};
 use pennon::{Alteration, Dataset, Error, FileVersion, NewColumns, Source};
+use pennon_testkit::{Nulls, Rng, Shape, needs_2_2, random_array, types};
 use rstest::rstest;
 
 use crate::{assert_rows, batch, files_under, ints, memory, pick, rows};
@@ -241,4 +242,38 @@ async fn rows_appended_meanwhile_are_never_left_out() {
 
     table.alter_columns([Alteration::new("id").cast(DataType::Int32)]).await.unwrap();
     assert!(matches!(table.append(rows(20..30)).await, Err(Error::Conflict { .. })));
+}
+
+#[rstest]
+#[tokio::test]
+async fn every_type_is_spread_over_deleted_rows(
+    #[values(FileVersion::V2_0, FileVersion::V2_2)] version: FileVersion,
+    #[values(true, false)] nullable: bool,
+) {
+    let table = Dataset::write(memory(), rows(0..40)).file_version(version).await.unwrap();
+    let table = table.delete("id % 3 = 0").await.unwrap().dataset;
+    let (mut rng, mut columns) = (Rng::with_seed(1), Vec::new());
+    for (place, (_, of)) in types().into_iter().enumerate() {
+        if version == FileVersion::V2_2 || !needs_2_2(&of) {
+            let values = random_array(&mut rng, &of, 26, Nulls::None, Shape::Random);
+            columns.push((format!("c{place}"), values, nullable || of.is_null()));
+        }
+    }
+    let given = RecordBatch::try_from_iter_with_nullable(columns).unwrap();
+    let added = table.add_columns(NewColumns::data(given.clone())).await.unwrap();
+    check(&added.dataset, &given).await;
+}
+
+#[tokio::test]
+async fn a_table_without_rows_or_without_files_still_changes() {
+    let empty = Dataset::write(memory(), rows(0..0)).await.unwrap();
+    let empty = empty.add_columns(NewColumns::computed([("n", "id + 1")])).await.unwrap().dataset;
+    let cast = empty.alter_columns([Alteration::new("n").cast(DataType::Int8)]).await.unwrap();
+    assert_eq!(cast.schema.field(3).data_type(), &DataType::Int8);
+    assert!(cast.dataset.add_columns(NewColumns::data(batch([("m", ints(0..1))]))).await.is_err());
+
+    let later = batch([("later", arrow_array::new_null_array(&DataType::Int64, 5))]);
+    let table = Dataset::write(memory(), rows(0..5)).await.unwrap();
+    let table = table.add_columns(NewColumns::nulls(later.schema())).await.unwrap().dataset;
+    check(&table.drop_columns(["id", "bucket", "text"]).await.unwrap().dataset, &later).await;
 }

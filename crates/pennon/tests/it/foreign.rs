@@ -84,3 +84,13 @@ async fn an_append_keeps_indexes_and_the_naming() {
     assert_eq!((&*index.name, &*index.columns[0]), ("by_id", "id"));
     assert_eq!(index.fragments, [FragmentId(0)]);
 }
+
+#[tokio::test]
+async fn files_of_one_column_may_disagree_about_deleted_rows() {
+    let table = Dataset::open(fixture("evolved_recast")).await.unwrap();
+    let stored = fs::File::open(fixture("evolved_recast").join("expected.arrows")).unwrap();
+    let mut stored = arrow_ipc::reader::StreamReader::try_new(stored, None).unwrap();
+    let expected = stored.next().unwrap().unwrap();
+    assert_rows(&table.scan().batches().await.unwrap(), &expected, "scan");
+    assert_rows(&[table.take(Vec::from_iter(0..20)).await.unwrap()], &expected, "take");
+}

@@ -144,5 +144,8 @@ async fn a_primary_key_is_declared_once() {
     assert!(key(&table, "id", None).await.is_err());
     assert!(key(&table, "bucket", Some("true")).await.is_err());
     assert!(table.alter_columns([Alteration::new("id").nullable(true)]).await.is_err());
+    assert!(
+        table.alter_columns([Alteration::new("id").nullable(true)]).dry_run(true).await.is_err()
+    );
     assert_eq!(table.latest_version().await.unwrap(), 3);
 }
