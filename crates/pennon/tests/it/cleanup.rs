@@ -193,3 +193,25 @@ async fn a_pin_holds_until_it_is_abandoned() {
     table.cleanup().retain_versions(1).await.unwrap();
     assert_eq!(left(&table).await, [1, 3]);
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn writers_beside_it_lose_no_row() {
+    let (_folder, table) = on_disk(1).await;
+    let append_all = |table: Dataset, ids: std::ops::Range<i64>| async move {
+        for id in ids {
+            while let Err(error) =
+                table.checkout_latest().await.unwrap().append(rows(id..id + 1)).await
+            {
+                assert!(matches!(error, Error::Conflict { retryable: true, .. }), "{error}");
+            }
+        }
+    };
+    let writers = [2..20, 20..40, 40..60].map(|ids| tokio::spawn(append_all(table.clone(), ids)));
+    while !writers.iter().all(|writer| writer.is_finished()) {
+        table.checkout_latest().await.unwrap().cleanup().retain_versions(1).await.unwrap();
+    }
+    futures::future::try_join_all(writers).await.unwrap();
+    let mut found = ids(table.checkout_latest().await.unwrap().scan()).await;
+    found.sort_unstable();
+    assert_eq!(found, Vec::from_iter(1..60));
+}
