@@ -24,7 +24,6 @@
 
 mod cleanup;
 mod columns;
-#[allow(dead_code, unused_imports)]
 mod commit;
 mod config;
 mod dataset;
@@ -36,6 +35,7 @@ mod fragment;
 mod history;
 mod lineage;
 mod location;
+mod merge;
 mod modify;
 mod read;
 mod scan;
@@ -54,6 +54,7 @@ pub use error::{Error, Result};
 pub use fragment::{DataFileInfo, Fragment};
 pub use lineage::{Delta, DeltaStream};
 pub use location::Location;
+pub use merge::{MergeInsert, MergeMode, Merged};
 pub use modify::{Delete, DeleteResult, Update, UpdateResult};
 pub use pennon_expr as expr;
 pub use pennon_format::{FileVersion, FragmentId, RowAddress};

@@ -155,6 +155,14 @@ impl Field {
         }
     }
 
+    /// Its place in the primary key, counted from 1, or 0 if it is there without a place.
+    pub(super) fn primary_key_position(&self) -> Option<u32> {
+        let stated = self.text(PRIMARY_KEY_POSITION).and_then(|text| text.parse().ok());
+        let position = stated.unwrap_or(self.rest.unenforced_primary_key_position);
+        (self.rest.unenforced_primary_key || self.flag(PRIMARY_KEY) || position > 0)
+            .then_some(position)
+    }
+
     fn flag(&self, key: &str) -> bool {
         self.text(key).is_some_and(|value| {
             ["true", "1", "on", "yes", "y"].iter().any(|yes| value.eq_ignore_ascii_case(yes))

@@ -97,6 +97,14 @@ impl Schema {
         self.fields.iter().find(|field| field.name == name)
     }
 
+    /// The fields of the primary key, which nothing enforces: by position, and then by id.
+    pub fn primary_key(&self) -> Vec<FieldId> {
+        let place = |field: &Field| field.primary_key_position().map(|at| (at == 0, at, field.id));
+        let mut parts: Vec<_> = self.walk().filter_map(place).collect();
+        parts.sort_unstable();
+        parts.into_iter().map(|(.., id)| id).collect()
+    }
+
     /// The fields that own a column in a file of `version` with this schema, in column order.
     pub fn column_owners(&self, version: FileVersion) -> Vec<FieldId> {
         let mut owners = Vec::new();

@@ -17,12 +17,12 @@ use super::{Litter, Retries};
 use crate::history::{History, Version, already_exists, read_if_present};
 use crate::lineage::{load_spilled_row_lineage, spill};
 use crate::versions::Pin;
-use crate::{Dataset, Error, Fragment, Result, Session};
+use crate::{Dataset, Error, Result, Session};
 
 /// The transaction property that holds the commit message.
 pub(crate) const COMMIT_MESSAGE: &str = "__lance_commit_message";
 
-type Guard = Box<dyn Fn(Dataset, Vec<Fragment>) -> BoxFuture<'static, Result<()>> + Send + Sync>;
+type Guard = Box<dyn Fn(Dataset) -> BoxFuture<'static, Result<()>> + Send + Sync>;
 
 /// Commits a transaction when awaited, and gives the new version.
 #[must_use = "nothing is committed until this is awaited"]
@@ -65,13 +65,13 @@ impl Commit {
     }
 
     /// Calls `guard` whenever an attempt finds that others have committed and the conflict rules
-    /// allow it. It gets the latest version and those of its fragments that were not in the one
-    /// seen before, which may be none. Its error ends the commit: see [`Error::conflict`].
+    /// allow it. It gets the latest version, and takes the place of the rule on inserted keys.
+    /// Its error ends the commit: see [`Error::conflict`].
     pub(crate) fn guard<F: Future<Output = Result<()>> + Send + 'static>(
         mut self,
-        guard: impl Fn(Dataset, Vec<Fragment>) -> F + Send + Sync + 'static,
+        guard: impl Fn(Dataset) -> F + Send + Sync + 'static,
     ) -> Self {
-        self.guard = Some(Box::new(move |latest, added| Box::pin(guard(latest, added))));
+        self.guard = Some(Box::new(move |latest| Box::pin(guard(latest))));
         self
     }
 
@@ -95,7 +95,8 @@ impl Commit {
 
     async fn attempt_until_done(self) -> Result<Dataset> {
         let affected = OnceLock::new();
-        let mut rebase = Rebase::new(&self.transaction, self.read.as_ref(), &affected);
+        let mut rebase =
+            Rebase::new(&self.transaction, self.read.as_ref(), &affected, self.guard.is_some());
         let (mut base, mut tries) = (self.read.clone(), self.retries.start());
         loop {
             tries.begin();
@@ -156,8 +157,7 @@ impl Commit {
         let Some(latest) = latest else { return Ok(Some(base)) };
         let latest = Dataset::new(store, &self.session, latest);
         if let Some(guard) = &self.guard {
-            let added = latest.fragments().filter(|each| base.fragment(each.id()).is_none());
-            guard(latest.clone(), added.collect()).await?;
+            guard(latest.clone()).await?;
         }
         Ok(Some(latest))
     }

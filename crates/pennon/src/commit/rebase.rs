@@ -17,6 +17,8 @@ pub(super) struct Rebase<'a> {
     read: Option<&'a Dataset>,
     /// The rows that we delete or move. They are found only if somebody else has committed.
     affected: &'a OnceLock<RowSet>,
+    /// Whether a guard looks for our new keys in the rows of others.
+    guarded: bool,
     check: ConflictCheck<'a>,
 }
 
@@ -25,8 +27,9 @@ impl<'a> Rebase<'a> {
         ours: &'a Transaction,
         read: Option<&'a Dataset>,
         affected: &'a OnceLock<RowSet>,
+        guarded: bool,
     ) -> Self {
-        Self { ours, read, affected, check: ConflictCheck::new(ours) }
+        Self { ours, read, affected, guarded, check: ConflictCheck::new(ours) }
     }
 
     /// Fails if the transaction cannot follow `version`, which `theirs` made.
@@ -35,7 +38,9 @@ impl<'a> Rebase<'a> {
         if self.affected.get().is_none() {
             let rows = affected_rows(read, &self.ours.operation).await?;
             let rows = &self.affected.get_or_init(|| rows).0;
-            self.check = ConflictCheck::new(self.ours).with_affected_rows(read.manifest(), rows);
+            self.check = ConflictCheck::new(self.ours)
+                .with_keys_checked(self.guarded)
+                .with_affected_rows(read.manifest(), rows);
         }
         self.check.examine(version, theirs).map_err(|conflict| lost(read, conflict))
     }

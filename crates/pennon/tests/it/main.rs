@@ -8,6 +8,7 @@ mod engine;
 mod faulty;
 mod files;
 mod foreign;
+mod merge;
 mod reads;
 mod scans;
 mod takes;

@@ -59,6 +59,8 @@ pub struct ConflictCheck<'a> {
     contested: BTreeMap<FragmentId, (u64, &'static str)>,
     /// The fields in our files that some commit has dropped since.
     dropped: BTreeSet<i32>,
+    /// Whether the caller looks for our new keys among the rows of others.
+    keys_are_checked: bool,
 }
 
 impl<'a> ConflictCheck<'a> {
@@ -66,7 +68,14 @@ impl<'a> ConflictCheck<'a> {
     pub fn new(ours: &'a Transaction) -> Self {
         let (examined, touched) = (ours.read_version, rules::touched(&ours.operation));
         let (rows, contested, dropped) = Default::default();
-        Self { ours, examined, touched, rows, contested, dropped }
+        Self { ours, examined, touched, rows, contested, dropped, keys_are_checked: false }
+    }
+
+    /// Tells it whether the caller reads the rows that others add, and looks for our new keys in
+    /// them. The filter of an `Update`, which can only say "perhaps", then serves other writers alone.
+    #[must_use]
+    pub fn with_keys_checked(self, keys_are_checked: bool) -> Self {
+        Self { keys_are_checked, ..self }
     }
 
     /// Tells it the physical offsets that our `Delete` or `Update` deletes or moves, and the

@@ -153,7 +153,7 @@ impl ConflictCheck<'_> {
     }
 
     fn update(&mut self, ours: &Update, theirs: &Theirs, name: &'static str) -> Outcome {
-        match (theirs, &ours.inserted_keys) {
+        match (theirs, ours.inserted_keys.as_ref().filter(|_| !self.keys_are_checked)) {
             (Theirs::Append(_), Some(_)) => {
                 collide!(Retryable, "appended rows that may have our new keys")
             }

@@ -1,0 +1,132 @@
+//! What stays the same from try to try: the settings, the source and its keys.
+
+use futures::TryStreamExt;
+use pennon_expr::Expr;
+use pennon_format::{Field, Schema};
+
+use super::condition::Condition;
+use super::index::KeyIndex;
+use super::key::{Extent, Key};
+use super::spool::Spool;
+use super::{Matched, MergeMode, Missing, Settings};
+use crate::commit::Change;
+use crate::write::Shape;
+use crate::{Dataset, Error, Result, Source};
+
+pub(super) struct Plan {
+    pub(super) settings: Settings,
+    /// The table's fields that the source has.
+    pub(super) given: Schema,
+    pub(super) key: Key,
+    pub(super) spool: Spool,
+    pub(super) index: KeyIndex,
+    /// Passes at least the rows that can match.
+    pub(super) filter: Option<Expr>,
+}
+
+impl Plan {
+    /// Refuses what is wrong whatever the rows are, and then reads the source.
+    pub(super) async fn new(table: &Dataset, source: Source, settings: Settings) -> Result<Self> {
+        Change::new(table)?;
+        let mut relaxed = Schema::clone(table.manifest().schema());
+        relax(&mut relaxed.fields, source.schema().fields());
+        let version = settings.file_version.unwrap_or(table.file_version());
+        let shape = Shape::matching(source.schema(), &relaxed, version)?;
+        let given = shape.schema.clone();
+        let key = Key::new(table, settings.on.as_deref(), &given)?;
+        let mut index = KeyIndex::new(&key.types())?;
+        settings.check(table, &given, &key)?;
+
+        let spool = Spool::fill(source, shape, settings.memory_budget).await?;
+        let (mut batches, mut extent) =
+            (spool.scan(key.columns().collect()).await?, Extent::default());
+        while let Some(batch) = batches.try_next().await? {
+            let keys = key.of(&batch)?;
+            index.add(&keys)?;
+            extent.widen(&keys)?;
+        }
+        Ok(Self { filter: key.within(&extent)?, settings, given, key, spool, index })
+    }
+
+    /// Refuses a later version in which a column of the source is no longer what it was.
+    pub(super) fn check_columns(&self, table: &Dataset) -> Result<()> {
+        let schema = table.manifest().schema();
+        let stays = |given: &Field| schema.walk().any(|f| f.id == given.id && f.name == given.name);
+        let Some(gone) = self.given.walk().find(|given| !stays(given)) else { return Ok(()) };
+        let reason = format!("column {:?} was altered or dropped during the merge", gone.name);
+        Err(Error::conflict(table.store(), reason, false))
+    }
+
+    /// Refuses a source that lacks what a new row must have.
+    pub(super) fn check_insertable(&self, table: &Dataset) -> Result<()> {
+        let version = self.settings.file_version.unwrap_or(table.file_version());
+        Shape::matching(&self.spool.schema, table.manifest().schema(), version).map(drop)
+    }
+
+    /// The table's columns that the source lacks, or lacks members of.
+    pub(super) fn incomplete<'a>(&self, table: &'a Dataset) -> Vec<&'a Field> {
+        let is_whole = |field: &Field| {
+            self.given.field(&field.name).is_some_and(|f| f.walk().count() == field.walk().count())
+        };
+        table.manifest().schema().fields.iter().filter(|field| !is_whole(field)).collect()
+    }
+}
+
+impl Settings {
+    pub(super) fn only_updates(&self) -> bool {
+        !self.insert
+            && matches!((&self.matched, &self.missing), (Matched::Update(_), Missing::Keep))
+    }
+
+    fn check(&self, table: &Dataset, given: &Schema, key: &Key) -> Result<()> {
+        if !self.insert && matches!((&self.matched, &self.missing), (Matched::Keep, Missing::Keep))
+        {
+            return Err(Error::invalid("the merge neither updates, inserts nor deletes"));
+        }
+        if self.mode == MergeMode::RewriteColumns {
+            let refuse =
+                |why| Err(Error::invalid(format_args!("a merge that rewrites columns {why}")));
+            if !self.only_updates() {
+                return refuse("can only update matched rows; to insert or delete, rewrite rows");
+            }
+            if given.fields.iter().all(|field| key.fields.contains(&field.id)) {
+                return refuse("needs a column in the source besides the key");
+            }
+        }
+        if let Matched::Update(condition) = &self.matched {
+            check_items(&given.fields, &table.manifest().schema().fields)?;
+            condition.as_ref().map(|each| Condition::new(table, given, each)).transpose()?;
+        }
+        if let Missing::Delete(Some(filter)) = &self.missing {
+            table.scan().nested_columns([""; 0]).filter(filter.clone()).schema()?;
+        }
+        Ok(())
+    }
+}
+
+/// Makes nullable what `given` lacks. Only a row that is inserted needs it, which is checked later.
+fn relax(table: &mut [Field], given: &arrow_schema::Fields) {
+    for field in table {
+        match given.find(&field.name).map(|(_, given)| given.data_type()) {
+            Some(arrow_schema::DataType::Struct(members)) => relax(&mut field.children, members),
+            Some(_) => {}
+            None => field.nullable = true,
+        }
+    }
+}
+
+/// An updated row keeps the members that the source lacks, which has no meaning inside a list.
+fn check_items(given: &[Field], table: &[Field]) -> Result<()> {
+    for stored in table {
+        let Some(given) = given.iter().find(|given| given.id == stored.id) else { continue };
+        if stored.logical_type == "struct" {
+            check_items(&given.children, &stored.children)?;
+        } else if given.walk().count() != stored.walk().count() {
+            return Err(Error::invalid(format_args!(
+                "the items of {:?} lack members in the source, which an update would lose",
+                stored.name
+            )));
+        }
+    }
+    Ok(())
+}
