@@ -25,6 +25,7 @@
 mod cleanup;
 mod columns;
 mod commit;
+mod compact;
 mod config;
 mod dataset;
 mod describe;
@@ -47,6 +48,7 @@ mod write;
 
 pub use cleanup::{Cleanup, CleanupStats};
 pub use columns::{AddColumns, AlterColumns, Alteration, ColumnsChanged, DropColumns, NewColumns};
+pub use compact::{Compact, CompactResult, CompactionPlan, CompactionTask, RewriteResult};
 pub use config::UpdateMetadata;
 pub use dataset::{Dataset, Open};
 pub use describe::{ColumnSize, IndexInfo, VersionInfo};

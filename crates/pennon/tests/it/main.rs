@@ -4,6 +4,7 @@ mod changes;
 mod cleanup;
 mod columns;
 mod commits;
+mod compaction;
 mod engine;
 mod faulty;
 mod files;

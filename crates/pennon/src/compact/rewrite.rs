@@ -1,0 +1,141 @@
+//! Copies the live rows of runs of fragments into new files, with their lineage.
+//!
+//! Each output is one scan that feeds one writer. Both use all cores and bounded memory, so large
+//! outputs go one at a time, and only small ones, which mostly wait for the store, side by side.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::UInt64Type;
+use futures::{StreamExt, TryStreamExt, stream};
+use pennon_format::Schema;
+use pennon_table::{Fragment, LineageColumn, Placement, RewriteGroup, Sequence, SpillPolicy};
+
+use super::CompactionTask;
+use crate::commit::Change;
+use crate::read::lineage_field;
+use crate::tasks::{Spawned, workers};
+use crate::write::Limits;
+use crate::{Dataset, Error, Result, Scan};
+
+/// The stored bytes, and the number, of the outputs that may be under way together.
+const BYTES_AT_ONCE: u64 = 8 << 20;
+const OUTPUTS_AT_ONCE: u64 = 16;
+/// Lineage is compressed in pieces of this many rows, however short the scan's batches are.
+const LINEAGE_ROWS: usize = 1 << 16;
+
+/// One group for each task. When this returns, even with an error, nothing is still being written.
+pub(super) async fn all(change: &Change, tasks: &[CompactionTask]) -> Result<Vec<RewriteGroup>> {
+    let mut outputs = Vec::new();
+    for (place, task) in tasks.iter().enumerate() {
+        let mut change = change.clone();
+        change.files.options.version = task.file_version;
+        change.files.limits = Limits { bytes: task.max_bytes, ..Limits::NONE };
+        let (start, rows) = (first_row(change.base(), task)?, task.rows());
+        let cut = |n: u64| start + n * (rows / task.outputs) + n.min(rows % task.outputs);
+        outputs.extend((0..task.outputs).map(|n| (place, change.clone(), cut(n)..cut(n + 1))));
+    }
+    let largest = tasks.iter().map(|task| task.bytes() / task.outputs.max(1)).max();
+    let at_once =
+        BYTES_AT_ONCE.checked_div(largest.unwrap_or(0)).unwrap_or(1).clamp(1, OUTPUTS_AT_ONCE);
+
+    let failed = &AtomicBool::new(false);
+    let write = |(place, change, rows)| async move {
+        let written = match (failed.load(Relaxed), workers()) {
+            (true, _) => Ok(Vec::new()),
+            (false, 0) => output(change, rows).await,
+            (false, _) => Spawned::new(output(change, rows)).await,
+        };
+        failed.fetch_or(written.is_err(), Relaxed);
+        (place, written)
+    };
+    let writes: Vec<_> = outputs.into_iter().map(write).collect();
+    let written: Vec<(usize, _)> = stream::iter(writes).buffered(at_once as usize).collect().await;
+
+    let group = |task: &CompactionTask| RewriteGroup::new(task.fragments.clone(), Vec::new());
+    let mut groups: Vec<_> = tasks.iter().map(group).collect();
+    for (place, fragments) in written {
+        groups[place].new_fragments.extend(fragments?);
+    }
+    Ok(groups)
+}
+
+/// Where the task's rows start among the table's live rows.
+fn first_row(base: &Dataset, task: &CompactionTask) -> Result<u64> {
+    let all = base.manifest().fragments();
+    let first = all.partition_point(|each| Some(each.id()) < task.fragments().next());
+    if !all[first..].starts_with(&task.fragments) {
+        return Err(Error::invalid(format_args!(
+            "{}: the task is for another table",
+            base.store()
+        )));
+    }
+    Ok(base.0.starts[first])
+}
+
+/// Writes the table's live `rows` as one fragment, or as more if they have too many bytes.
+async fn output(change: Change, rows: Range<u64>) -> Result<Vec<Fragment>> {
+    let base = change.base();
+    let (mut scan, mut schema) =
+        (Scan::new(base.clone(), rows), Schema::clone(base.manifest().schema()));
+    if !base.has_stable_row_ids() {
+        return change.write_fragments(scan.stream().await?.into()).await;
+    }
+    let policy = SpillPolicy::of(base.config())?;
+    // Whether a sequence goes into the file depends on its size, so it is read ahead of the rows.
+    let (mut inline, mut spilled) = (Vec::new(), Vec::new());
+    for (column, values) in LineageColumn::ALL.into_iter().zip(lineage(scan.clone()).await?) {
+        match policy != SpillPolicy::Never && policy.spills(values.encoded_len(column)) {
+            true => spilled.push(column),
+            false => inline.push((column, values)),
+        }
+    }
+    if !spilled.is_empty() {
+        schema.fields.extend(spilled.iter().copied().map(lineage_field));
+        let quoted =
+            schema.fields.iter().map(|field| format!("`{}`", field.name.replace('`', "``")));
+        scan = scan.nested_columns(quoted);
+    }
+    let written = change.write_fragments_of(&schema, scan.stream().await?.into()).await?;
+
+    let (whole, mut start) = (written.len() == 1, 0);
+    let with_lineage = |mut fragment: Fragment| {
+        let offsets = start..start + fragment.physical_rows();
+        start = offsets.end;
+        for (column, values) in &inline {
+            let stored = match whole {
+                true => values.encode(*column),
+                false => part(values, offsets.clone()).encode(*column),
+            };
+            fragment = fragment.with_lineage(*column, Placement::Inline(stored));
+        }
+        spilled.iter().fold(fragment, |each, &column| each.with_lineage(column, Placement::Spilled))
+    };
+    Ok(written.into_iter().map(with_lineage).collect())
+}
+
+/// The three sequences of the rows that `scan` gives.
+async fn lineage(scan: Scan) -> Result<[Sequence; 3]> {
+    let mut batches = scan.columns(LineageColumn::ALL.map(LineageColumn::name)).stream().await?;
+    let mut columns: [(Sequence, Vec<u64>); 3] = Default::default();
+    while let Some(batch) = batches.try_next().await? {
+        for ((sequence, waiting), values) in columns.iter_mut().zip(batch.columns()) {
+            waiting.extend_from_slice(values.as_primitive::<UInt64Type>().values());
+            if waiting.len() >= LINEAGE_ROWS {
+                sequence.extend_from_slice(waiting);
+                waiting.clear();
+            }
+        }
+    }
+    Ok(columns.map(|(mut sequence, waiting)| {
+        sequence.extend_from_slice(&waiting);
+        sequence
+    }))
+}
+
+fn part(sequence: &Sequence, offsets: Range<u32>) -> Sequence {
+    let mut values = Vec::new();
+    sequence.read(offsets, &mut values);
+    Sequence::from_values(&values)
+}

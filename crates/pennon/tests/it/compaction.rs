@@ -1,0 +1,187 @@
+use pennon::engine::{ConfigUpdate, LineageColumn, Operation, Placement, RoaringBitmap};
+use pennon::{Dataset, Error, FileVersion, FragmentId};
+use rstest::rstest;
+
+use crate::*;
+
+const SPILL: (&str, &str) = ("lance.row_lineage.spill", "true");
+const NO_BUDGET: (&str, &str) = ("lance.row_lineage.inline_max_bytes", "0");
+
+async fn table(store: &Store, sizes: &[i64], stable: bool) -> Dataset {
+    let mut table =
+        Dataset::write(store.clone(), rows(0..sizes[0])).stable_row_ids(stable).await.unwrap();
+    for size in &sizes[1..] {
+        let start = table.count_rows() as i64;
+        table = table.append(rows(start..start + size)).await.unwrap();
+    }
+    table
+}
+
+async fn configured(table: &Dataset, entries: &[(&str, &str)]) -> Dataset {
+    let mut update = ConfigUpdate::default();
+    update
+        .config
+        .entries
+        .extend(entries.iter().map(|&(key, text)| (key.into(), Some(text.into()))));
+    Dataset::commit(table, Operation::UpdateConfig(update)).await.unwrap()
+}
+
+fn sizes(table: &Dataset) -> Vec<u64> {
+    table.fragments().map(|fragment| fragment.physical_rows()).collect()
+}
+
+async fn with_lineage(table: &Dataset) -> RecordBatch {
+    let scan = table.scan().with_row_id(true).with_row_versions(true);
+    arrow_select::concat::concat_batches(&scan.schema().unwrap(), &scan.batches().await.unwrap())
+        .unwrap()
+}
+
+/// The expected sizes are those that pylance gives.
+#[rstest]
+#[case(&[30; 4], 40, &[60, 60], 4)]
+#[case(&[30; 5], 40, &[60, 45, 45], 5)]
+#[case(&[39; 3], 40, &[59, 58], 3)]
+#[case(&[10, 100, 10, 10], 50, &[10, 100, 20], 2)]
+#[tokio::test(flavor = "multi_thread")]
+async fn neighbours_are_merged_once(
+    #[case] before: &[i64],
+    #[case] target: u64,
+    #[case] after: &[u64],
+    #[case] removed: u64,
+) {
+    let table = table(&memory(), before, false).await;
+    let compact = |table: &Dataset| table.compact().target_rows_per_fragment(target);
+    let foreseen = compact(&table).dry_run(true).await.unwrap();
+    assert_eq!(table.latest_version().await.unwrap(), table.version());
+
+    let done = compact(&table).await.unwrap();
+    assert_eq!(
+        (sizes(&done.dataset), done.dataset.version()),
+        (after.to_vec(), table.version() + 1)
+    );
+    let added = (after.len() + removed as usize - before.len()) as u64;
+    for each in [&foreseen, &done] {
+        assert_eq!([each.fragments_removed, each.files_removed], [removed; 2]);
+        assert_eq!([each.fragments_added, each.files_added], [added; 2]);
+    }
+    let batches = done.dataset.scan().batches().await.unwrap();
+    assert_rows(&batches, &rows(0..before.iter().sum()), "compacted");
+
+    let again = compact(&done.dataset).await.unwrap();
+    assert_eq!((again.fragments_removed, again.dataset.version()), (0, done.dataset.version()));
+}
+
+#[tokio::test]
+async fn options_go_before_the_settings_of_the_table() {
+    let table = table(&memory(), &[100], false).await.delete("id < 10").await.unwrap().dataset;
+    assert!(table.compact().plan().unwrap().tasks.is_empty());
+
+    let table =
+        configured(&table, &[("lance.compaction.materialize_deletions_threshold", "0.05")]).await;
+    assert!(table.compact().materialize_deletions(false).plan().unwrap().tasks.is_empty());
+    assert!(table.compact().materialize_deletions_threshold(0.5).plan().unwrap().tasks.is_empty());
+    let done = table.compact().file_version(FileVersion::V2_0).await.unwrap();
+    assert_eq!((sizes(&done.dataset), done.files_removed), (vec![90], 2));
+    assert_eq!(done.dataset.fragments().next().unwrap().files()[0].version, FileVersion::V2_0);
+    assert_eq!(ids(done.dataset.scan()).await, Vec::from_iter(10..100));
+
+    let table = configured(&done.dataset, &[("lance.compaction.max_source_rows", "many")]).await;
+    for (compact, named) in [
+        (table.compact(), "lance.compaction.max_source_rows"),
+        (table.compact().target_rows_per_fragment(0), "target_rows_per_fragment"),
+        (table.compact().materialize_deletions_threshold(f64::NAN), "threshold"),
+        (table.compact().max_bytes_per_file(5).min_bytes_per_file(6), "min_bytes_per_file"),
+    ] {
+        let error = compact.await.unwrap_err();
+        assert!(
+            matches!(&error, Error::InvalidInput { message } if message.contains(named)),
+            "{error}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn budgets_and_exclusions_bound_a_plan() {
+    let table = table(&memory(), &[10; 6], false).await;
+    let groups = |compact: pennon::Compact| -> Vec<Vec<u32>> {
+        let tasks = compact.target_rows_per_fragment(20).plan().unwrap().tasks;
+        tasks.iter().map(|task| task.fragments().map(|id| id.0).collect()).collect()
+    };
+    assert_eq!(groups(table.compact().max_source_fragments(5)), [[0, 1], [2, 3]]);
+    assert_eq!(groups(table.compact().max_source_rows(39)), [[0, 1]]);
+    assert_eq!(groups(table.compact().exclude_fragments([1, 4].map(FragmentId))), [[2, 3]]);
+    assert!(groups(table.compact().max_source_bytes(1)).is_empty());
+    assert!(groups(table.compact().min_bytes_per_file(1)).is_empty());
+}
+
+#[rstest]
+#[tokio::test]
+async fn lineage_is_carried(
+    #[values(&[][..], &[SPILL][..], &[SPILL, NO_BUDGET][..])] config: &[(&str, &str)],
+    #[values(1 << 30, 4000)] max_bytes: u64,
+) {
+    let table = configured(&table(&memory(), &[900, 900], true).await, config).await;
+    let table = table.update().set("text", "'new'").filter("bucket < 30").await.unwrap().dataset;
+    let table = table.delete("bucket % 7 = 0").await.unwrap().dataset;
+    let compact = table.compact().max_bytes_per_file(max_bytes).min_bytes_per_file(max_bytes);
+    let done = compact.materialize_deletions_threshold(0.0).await.unwrap();
+    assert_eq!((done.fragments_removed, done.fragments_added > 1), (3, max_bytes == 4000));
+    assert_eq!(with_lineage(&done.dataset).await, with_lineage(&table).await);
+
+    for fragment in done.dataset.fragments() {
+        let [file] = &fragment.files()[..] else { panic!("lineage goes into the data file") };
+        let hidden: &[i32] = [&[][..], &[-3], &[-3, -4, -5]][config.len()];
+        assert_eq!(file.fields[3..], *hidden);
+        let spilled = fragment.record().lineage(LineageColumn::RowId) == Placement::Spilled;
+        assert_eq!(spilled, !config.is_empty());
+    }
+}
+
+#[tokio::test]
+async fn overlays_are_folded() {
+    let table = table(&memory(), &[10], true).await;
+    let (fragment, cells) = (table.fragments().next().unwrap(), batch([("id", ints([-2, -5]))]));
+    let overlay = fragment.write_overlay(&RoaringBitmap::from([2, 5]), cells).await.unwrap();
+    let operation = Operation::data_overlay(vec![(fragment.id(), overlay)]);
+    let table = Dataset::commit(&table, operation).allow_overlays(true).await.unwrap();
+    assert!(table.compact().plan().unwrap().tasks.is_empty());
+
+    let done = table.compact().max_overlays_per_fragment(0).await.unwrap().dataset;
+    assert!(done.fragments().all(|fragment| fragment.record().overlays().is_empty()));
+    assert_eq!(ids(done.scan()).await, [0, 1, -2, 3, 4, -5, 6, 7, 8, 9]);
+    assert_eq!(with_lineage(&done).await, with_lineage(&table).await);
+}
+
+#[tokio::test]
+async fn tasks_run_apart_and_commit_together() {
+    let table = table(&memory(), &[10; 4], false).await;
+    let plan = table.compact().target_rows_per_fragment(20).plan().unwrap();
+    let later = table.append(rows(-1..0)).await.unwrap();
+    let mut results = Vec::new();
+    for task in plan.tasks.iter().rev() {
+        results.push(task.execute(&later).await.unwrap());
+    }
+    let done = later.commit_compaction(results.clone()).await.unwrap();
+    assert_eq!((done.fragments_removed, sizes(&done.dataset)), (4, vec![1, 20, 20]));
+
+    let twice = later.commit_compaction(results).await.unwrap_err();
+    assert!(matches!(twice, Error::Conflict { retryable: true, .. }), "{twice}");
+    assert_eq!(ids(later.checkout_latest().await.unwrap().scan()).await, Vec::from_iter(-1..40));
+
+    let other = self::table(&memory(), &[10; 4], false).await;
+    assert!(matches!(plan.tasks[0].execute(&other).await, Err(Error::InvalidInput { .. })));
+}
+
+#[tokio::test]
+async fn a_stale_compaction_leaves_nothing_or_starts_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let stale = Dataset::write(folder.path(), rows(0..40)).max_rows_per_file(10).await.unwrap();
+    stale.delete("id < 5").await.unwrap();
+    let files = files_under(folder.path());
+    let error = stale.compact().conflict_retries(0).await.unwrap_err();
+    assert!(error.to_string().contains("changed rows of fragment 0"), "{error}");
+    assert_eq!(files_under(folder.path()), files);
+
+    let done = stale.compact().await.unwrap().dataset;
+    assert_eq!((sizes(&done), ids(done.scan()).await), (vec![35], Vec::from_iter(5..40)));
+}
