@@ -66,3 +66,21 @@ fn an_explicit_path_stays_in_its_directory(#[case] path: &str, #[case] allowed: 
     let found = manifest.locate_deletions(manifest.fragments()[0].deletion_file().unwrap());
     assert_eq!(found.ok().flatten().map(|found| found.path).as_deref(), allowed.then_some(path));
 }
+
+#[rstest]
+#[case(&[3])]
+#[case(&[0, 1, 2, 3, 4, 5, 70_000])]
+#[case(&Vec::from_iter((0..60).map(|row| row * 2)))]
+fn any_damage_to_our_file_is_noticed(#[case] offsets: &[u32]) {
+    let deleted: RoaringBitmap = offsets.iter().collect();
+    let rows = u64::from(deleted.max().unwrap()) + 3;
+    let NewDeletionFile { record, path, content, .. } =
+        DeletionFile::create(&fragment(rows), 4, &deleted).unwrap();
+    assert!(path.starts_with("_deletions/0-4-") && path.ends_with(".bin"), "{path}");
+    assert_eq!(record.decode(&content).unwrap().to_bitmap(), deleted);
+    for copy in damaged(&content) {
+        // Cut exactly at the record, it is a whole file as Lance writes it.
+        assert_eq!(record.decode(&copy).is_ok(), copy.len() == content.len() - 16);
+    }
+    assert!(DeletionFile::create(&fragment(3), 4, &deleted).is_err());
+}

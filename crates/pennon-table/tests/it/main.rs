@@ -3,14 +3,18 @@
 mod commits;
 mod conflicts;
 mod deletions;
+mod indexes;
 mod manifests;
+mod operations;
+mod rebases;
+mod refusals;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use arrow_schema::{DataType, Field};
 use pennon_format::pb::table as pb;
-use pennon_format::{FieldId, FileVersion, Result, Schema};
+use pennon_format::{FieldId, FileVersion, FragmentId, Result, Schema};
 use pennon_table::*;
 use prost::Message;
 
@@ -77,4 +81,95 @@ fn damaged(bytes: &[u8]) -> impl Iterator<Item = Vec<u8>> {
         copy
     });
     flipped.chain((0..bytes.len()).map(|length| bytes[..length].to_vec()))
+}
+
+/// Two fragments of 10 rows with stable ids, and the columns `a`, `b` and `c`.
+fn three_columns() -> Manifest {
+    let fragments = ["0", "1"].map(|name| Fragment::new(vec![file(name, &[0, 1, 2])], 10).unwrap());
+    let create = Transaction::new(0, Operation::overwrite(columns(&[0, 1, 2]), fragments.into()));
+    let mut config = config();
+    config.stable_row_ids = true;
+    build_manifest(None, &create, &config).unwrap()
+}
+
+/// Nullable integers with these ids, named from `a` for id 0.
+fn columns(ids: &[i32]) -> Schema {
+    let mut schema = schema();
+    let column = |&id: &i32| {
+        let mut field = schema.fields[0].clone();
+        (field.id, field.name) = (FieldId(id), char::from(b'a' + id as u8).into());
+        field
+    };
+    schema.fields = ids.iter().map(column).collect();
+    schema
+}
+
+fn file(name: &str, fields: &[i32]) -> DataFile {
+    let fields: Vec<_> = fields.iter().copied().map(FieldId).collect();
+    DataFile::new(name, Arc::new(FileColumns::in_order(FileVersion::V2_2, &fields)), 100)
+}
+
+fn deleting(fragment: &Fragment, offsets: &[u32]) -> Fragment {
+    let new = DeletionFile::create(fragment, 1, &offsets.iter().collect()).unwrap();
+    fragment.with_deletion_file(new.record).unwrap()
+}
+
+fn inline(fragment: &Fragment, column: LineageColumn, values: &[u64]) -> Fragment {
+    fragment.with_lineage(column, Placement::Inline(Sequence::from_values(values).encode(column)))
+}
+
+/// A new fragment with column 0 only, whose first rows have the row ids `ids`.
+fn carrying(rows: u64, ids: &[u64]) -> Fragment {
+    inline(&fragment(rows), LineageColumn::RowId, ids)
+}
+
+/// The same, with all three sequences, as a compaction writes it.
+fn compacted(ids: std::ops::Range<u64>) -> Fragment {
+    let (ones, ids) = (vec![1; ids.clone().count()], Vec::from_iter(ids));
+    let fragment = inline(&carrying(ids.len() as u64, &ids), LineageColumn::CreatedAt, &ones);
+    inline(&fragment, LineageColumn::UpdatedAt, &ones)
+}
+
+fn update(edit: impl FnOnce(&mut Update)) -> Operation {
+    let mut update = Update::default();
+    edit(&mut update);
+    Operation::Update(update)
+}
+
+/// Moves `offsets` of `from` to `to`.
+fn moving(from: &Fragment, offsets: &[u32], to: Fragment) -> Operation {
+    update(|u| (u.updated_fragments, u.new_fragments) = (vec![deleting(from, offsets)], vec![to]))
+}
+
+/// Rewrites one column of a fragment, with new values at `offsets`.
+fn patching(fragment: &Fragment, field: i32, offsets: &[u32]) -> Operation {
+    update(|update| {
+        update.mode = UpdateMode::RewriteColumns;
+        update.updated_fragments = vec![fragment.with_file(file("patch", &[field]))];
+        update.fields_modified = vec![FieldId(field)];
+        update.patched_offsets.insert(fragment.id(), offsets.iter().collect());
+    })
+}
+
+fn overlaying(fragment: u32, field: i32, offsets: &[u32]) -> Operation {
+    let overlay = Overlay::dense(file("overlay", &[field]), &offsets.iter().collect()).unwrap();
+    Operation::data_overlay(vec![(FragmentId(fragment), overlay)])
+}
+
+fn replacing(fragment: u32, field: i32) -> Operation {
+    Operation::data_replacement(vec![(FragmentId(fragment), file("replacement", &[field]))])
+}
+
+fn rewriting(old: &[Fragment], new: Fragment) -> Operation {
+    Operation::rewrite(vec![RewriteGroup::new(old.into(), vec![new])])
+}
+
+fn editing(edit: impl FnOnce(&mut ConfigUpdate)) -> Operation {
+    let mut update = ConfigUpdate::default();
+    edit(&mut update);
+    Operation::UpdateConfig(update)
+}
+
+fn setting(key: &str, value: &str) -> MapUpdate {
+    MapUpdate { entries: vec![(key.into(), Some(value.into()))], replace: false }
 }
