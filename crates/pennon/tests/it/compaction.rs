@@ -1,4 +1,4 @@
-use pennon::engine::{ConfigUpdate, LineageColumn, Operation, Placement, RoaringBitmap};
+use pennon::engine::{LineageColumn, Operation, Placement, RoaringBitmap};
 use pennon::{Dataset, Error, FileVersion, FragmentId};
 use rstest::rstest;
 
@@ -18,12 +18,7 @@ async fn table(store: &Store, sizes: &[i64], stable: bool) -> Dataset {
 }
 
 async fn configured(table: &Dataset, entries: &[(&str, &str)]) -> Dataset {
-    let mut update = ConfigUpdate::default();
-    update
-        .config
-        .entries
-        .extend(entries.iter().map(|&(key, text)| (key.into(), Some(text.into()))));
-    Dataset::commit(table, Operation::UpdateConfig(update)).await.unwrap()
+    table.update_config(entries.iter().map(|&(key, text)| (key, Some(text)))).await.unwrap()
 }
 
 fn sizes(table: &Dataset) -> Vec<u64> {
@@ -143,7 +138,11 @@ async fn overlays_are_folded() {
     let (fragment, cells) = (table.fragments().next().unwrap(), batch([("id", ints([-2, -5]))]));
     let overlay = fragment.write_overlay(&RoaringBitmap::from([2, 5]), cells).await.unwrap();
     let operation = Operation::data_overlay(vec![(fragment.id(), overlay)]);
-    let table = Dataset::commit(&table, operation).allow_overlays(true).await.unwrap();
+    let table = Dataset::commit(table.store(), operation)
+        .read_version(1)
+        .allow_overlays(true)
+        .await
+        .unwrap();
     assert!(table.compact().plan().unwrap().tasks.is_empty());
 
     let done = table.compact().max_overlays_per_fragment(0).await.unwrap().dataset;
