@@ -83,6 +83,8 @@ fn use_everything_once(py: Python<'_>) -> PyResult<()> {
     Handles::get(py)?;
     load_classes(py);
     PyList::empty(py).try_iter()?.size_hint();
+    NAP.into_pyobject(py)?.extract::<Duration>()?;
+    PyList::empty(py).extract::<Vec<String>>()?;
     py.get_type::<Session>().call1((0,))?;
     let wrong_argument = py.get_type::<Session>().call1(("",));
     let wrong_type = py.None().extract::<String>(py);

@@ -1,14 +1,21 @@
 //! `pennon._native`, on which the Python package builds pylance's interface. It only translates.
 
 mod arrow_filter;
+mod columns;
+mod compact;
+mod delta;
+mod engine;
 mod error;
 mod ffi;
+mod fields;
 mod file;
 mod fork;
+mod modify;
 mod rows;
 mod runtime;
 mod scan;
 mod table;
+mod versions;
 mod write;
 
 use pyo3::prelude::*;
@@ -16,10 +23,18 @@ use pyo3::prelude::*;
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+macro_rules! add_functions {
+    ($module:ident, $($function:path),+) => {
+        $($module.add_function(wrap_pyfunction!($function, $module)?)?;)+
+    };
+}
+use add_functions;
+
 // The runtime's lock relies on the GIL.
 #[pymodule(gil_used = true)]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<delta::DeltaBatches>()?;
     module.add_class::<file::FileReader>()?;
     module.add_class::<file::FileWriter>()?;
     module.add_class::<rows::Rows>()?;
@@ -27,6 +42,27 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<scan::Scan>()?;
     module.add_class::<table::Session>()?;
     module.add_class::<table::Table>()?;
-    module.add_function(wrap_pyfunction!(write::write, module)?)?;
+    module.add_class::<versions::Tags>()?;
+    add_functions!(
+        module,
+        columns::add_data_columns,
+        columns::add_null_columns,
+        columns::add_sql_columns,
+        columns::alter_columns,
+        columns::drop_columns,
+        columns::update_config,
+        columns::update_field_metadata,
+        columns::update_metadata,
+        columns::update_schema_metadata,
+        compact::compact,
+        modify::delete,
+        modify::merge_insert,
+        modify::update,
+        versions::cleanup,
+        versions::restore,
+        write::resolve_file_version,
+        write::write
+    );
+    engine::register(module)?;
     fork::register(module)
 }

@@ -78,8 +78,23 @@ impl Rows {
         }
     }
 
+    fn read<'py>(
+        &self,
+        py: Python<'py>,
+        take: pennon::Take,
+        columns: Option<&Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let take = match Columns::new(columns)? {
+            Columns::All => take,
+            Columns::Paths(paths) => take.nested_columns(paths),
+            Columns::Computed(columns) => take.select(columns),
+        };
+        let batches = wait(py, take.batches())?.or_raise()?;
+        self.exporters.get(py, batches[0].schema_ref())?.table(py, batches)
+    }
+
     /// SQL text, or the bytes that a pyarrow expression pickles to.
-    fn filter(&self, filter: &Bound<'_, PyAny>) -> PyResult<Expression> {
+    pub(crate) fn filter(&self, filter: &Bound<'_, PyAny>) -> PyResult<Expression> {
         let Ok(pickled) = filter.cast::<PyBytes>() else {
             return Ok(filter.extract::<String>()?.into());
         };
@@ -108,13 +123,19 @@ impl Rows {
             Origin::Fragment(fragment) => fragment.take(rows),
             Origin::File(file) => file.take(rows),
         };
-        let take = match Columns::new(columns)? {
-            Columns::All => take,
-            Columns::Paths(paths) => take.nested_columns(paths),
-            Columns::Computed(columns) => take.select(columns),
+        self.read(py, take, columns)
+    }
+
+    /// Ids that no row has are left out.
+    fn take_by_id<'py>(
+        &self,
+        ids: &Bound<'py, PyAny>,
+        columns: Option<&Bound<'py, PyAny>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let Origin::Table(table) = &self.origin else {
+            return Err(PyTypeError::new_err("only a table has rows by id"));
         };
-        let batches = wait(py, take.batches())?.or_raise()?;
-        self.exporters.get(py, batches[0].schema_ref())?.table(py, batches)
+        self.read(ids.py(), table.take_by_id(import_rows(ids)?).skip_missing(true), columns)
     }
 
     #[pyo3(signature = (

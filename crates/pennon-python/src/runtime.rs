@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use pyo3::prelude::*;
 use tokio::runtime::Runtime;
 
+use crate::error::OrRaise;
 use crate::fork::{set_working, while_working};
 
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
@@ -45,6 +46,14 @@ impl Wake for Alarm {
         self.rang.store(true, Ordering::Release);
         self.sleeper.unpark();
     }
+}
+
+/// Waits for a call of pennon's, and raises its error.
+pub(crate) fn run<T: Send>(
+    py: Python<'_>,
+    call: impl IntoFuture<Output = pennon::Result<T>, IntoFuture: Send>,
+) -> PyResult<T> {
+    wait(py, call.into_future())?.or_raise()
 }
 
 /// The future's output. If a signal handler raises, the future is dropped.

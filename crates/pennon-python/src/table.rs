@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use pennon::{Dataset, FragmentId, Store};
+use pennon::{Dataset, Fragment, FragmentId, Store};
 use pyo3::prelude::*;
 
 use crate::error::OrRaise;
 use crate::rows::{Exporters, Origin, Rows};
-use crate::runtime::wait;
+use crate::runtime::run;
 
 /// A path or a URL.
 pub(crate) fn store(uri: &Path) -> PyResult<Store> {
@@ -17,7 +17,7 @@ pub(crate) fn store(uri: &Path) -> PyResult<Store> {
     store.map_err(pennon::Error::from).or_raise()
 }
 
-fn microseconds(time: SystemTime) -> u64 {
+pub(crate) fn microseconds(time: SystemTime) -> u64 {
     let since_1970 = time.duration_since(UNIX_EPOCH).unwrap_or_default();
     u64::try_from(since_1970.as_micros()).unwrap_or(u64::MAX)
 }
@@ -43,13 +43,16 @@ impl Session {
     }
 }
 
-/// A path, its fields and their columns, its major and minor version, and its size.
-type DataFile = (String, Vec<i32>, Vec<i32>, u32, u32, Option<u64>);
+#[derive(FromPyObject)]
+enum Reference {
+    Number(u64),
+    Tag(String),
+}
 
 #[pyclass(frozen, module = "pennon._native")]
 pub(crate) struct Table {
     pub(crate) dataset: Dataset,
-    exporters: Exporters,
+    pub(crate) exporters: Exporters,
 }
 
 impl From<Dataset> for Table {
@@ -60,30 +63,39 @@ impl From<Dataset> for Table {
 
 #[pymethods]
 impl Table {
+    /// `as_of` is in microseconds, and counts only without a version.
     #[new]
     fn new(
         py: Python<'_>,
         uri: PathBuf,
-        version: Option<u64>,
+        version: Option<Reference>,
+        as_of: Option<u64>,
         session: &Session,
     ) -> PyResult<Self> {
-        let mut open = Dataset::open(store(&uri)?).session(&session.0);
-        if let Some(version) = version {
-            open = open.version(version);
-        }
-        wait(py, open.into_future())?.or_raise().map(Self::from)
+        let open = Dataset::open(store(&uri)?).session(&session.0);
+        let open = match (version, as_of) {
+            (Some(Reference::Number(number)), _) => open.version(number),
+            (Some(Reference::Tag(name)), _) => open.tag(name),
+            // Python cuts a version's time down to the microsecond, and that must still find it.
+            (None, Some(time)) => {
+                open.as_of(UNIX_EPOCH + Duration::from_micros(time) + Duration::from_nanos(999))
+            }
+            (None, None) => open,
+        };
+        run(py, open).map(Self::from)
     }
 
     /// Another version, or the latest.
-    fn checkout(&self, py: Python<'_>, version: Option<u64>) -> PyResult<Self> {
+    fn checkout(&self, py: Python<'_>, version: Option<Reference>) -> PyResult<Self> {
         let opened = match version {
-            Some(version) => wait(py, self.dataset.checkout(version))?,
-            None => wait(py, self.dataset.checkout_latest())?,
+            Some(Reference::Number(number)) => run(py, self.dataset.checkout(number)),
+            Some(Reference::Tag(name)) => run(py, self.dataset.checkout_tag(&name)),
+            None => run(py, self.dataset.checkout_latest()),
         };
-        opened.or_raise().map(Self::from)
+        opened.map(Self::from)
     }
 
-    fn rows(&self) -> Rows {
+    pub(crate) fn rows(&self) -> Rows {
         Rows { origin: Origin::Table(self.dataset.clone()), exporters: self.exporters.clone() }
     }
 
@@ -104,13 +116,25 @@ impl Table {
     }
 
     fn latest_version(&self, py: Python<'_>) -> PyResult<u64> {
-        wait(py, self.dataset.latest_version())?.or_raise()
+        run(py, self.dataset.latest_version())
     }
 
-    /// Each version's number and timestamp.
-    fn versions(&self, py: Python<'_>) -> PyResult<Vec<(u64, u64)>> {
-        let versions = wait(py, self.dataset.versions())?.or_raise()?;
-        Ok(versions.iter().map(|info| (info.version, microseconds(info.timestamp))).collect())
+    fn versions(&self, py: Python<'_>) -> PyResult<Vec<u64>> {
+        Ok(run(py, self.dataset.versions())?.iter().map(|info| info.version).collect())
+    }
+
+    /// The `metadata` of this version's entry in the history.
+    fn totals(&self) -> [(&'static str, u64); 7] {
+        let sum = |count: fn(Fragment) -> u64| self.dataset.fragments().map(count).sum();
+        [
+            ("total_data_file_rows", sum(|each| each.physical_rows())),
+            ("total_data_files", sum(|each| each.files().len() as u64)),
+            ("total_deletion_file_rows", sum(|each| each.deleted_rows())),
+            ("total_deletion_files", sum(|each| (each.deleted_rows() > 0).into())),
+            ("total_files_size", sum(|each| each.files().iter().filter_map(|f| f.size).sum())),
+            ("total_fragments", sum(|_| 1)),
+            ("total_rows", self.dataset.count_rows()),
+        ]
     }
 
     fn file_version(&self) -> String {
@@ -133,15 +157,11 @@ impl Table {
         self.dataset.fragments().map(|fragment| fragment.id().0).collect()
     }
 
-    /// A fragment's rows, how many its files hold, how many of those are deleted, and the files.
-    fn fragment(&self, id: u32) -> Option<(Rows, u64, u64, Vec<DataFile>)> {
+    /// A fragment's rows, how many its files hold, and how many of those are deleted.
+    fn fragment(&self, id: u32) -> Option<(Rows, u64, u64)> {
         let fragment = self.dataset.fragment(FragmentId(id))?;
-        let files = fragment.files().into_iter().map(|file| {
-            let (major, minor) = file.version.numbers();
-            (file.path, file.fields, file.column_indices, major, minor, file.size)
-        });
         let (physical, deleted) = (fragment.physical_rows(), fragment.deleted_rows());
         let rows = Rows { origin: Origin::Fragment(fragment), exporters: self.exporters.clone() };
-        Some((rows, physical, deleted, files.collect()))
+        Some((rows, physical, deleted))
     }
 }

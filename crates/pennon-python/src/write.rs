@@ -6,19 +6,21 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use pennon::object_store::memory::InMemory;
-use pennon::{Dataset, FileVersion, Source, Store, WriteMode};
+use pennon::{Dataset, FileVersion, Source, Store, Write, WriteMode};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PyList};
 
 use crate::error::OrRaise;
 use crate::ffi::{import_batch, import_schema};
+use crate::fields::fields;
 use crate::fork::while_working;
-use crate::runtime::wait;
+use crate::runtime::run;
 use crate::table::{Session, Table, store};
 
 /// An iterator is advanced as the write polls it, which is on the thread that called.
-fn source(schema: SchemaRef, batches: &Bound<'_, PyAny>) -> PyResult<Source> {
+pub(crate) fn source(schema: &Bound<'_, PyAny>, batches: &Bound<'_, PyAny>) -> PyResult<Source> {
+    let schema = Arc::new(import_schema(schema)?);
     if let Ok(list) = batches.cast::<PyList>() {
         let batches = list.iter().map(|batch| import_batch(&batch, &schema));
         let batches = batches.collect::<PyResult<Vec<_>>>()?;
@@ -47,25 +49,51 @@ fn next_batch(
     Ok(Some((import_batch(&batch?, schema)?, iterator.unbind())))
 }
 
-/// `target` is a location, or the version to build on. Each use of `memory://` is a new store.
+pub(crate) fn file_version(name: &str) -> PyResult<FileVersion> {
+    name.parse::<FileVersion>().or_raise()
+}
+
+/// The version that a name such as `stable` stands for.
 #[pyfunction]
-#[expect(clippy::too_many_arguments, reason = "most are keywords in Python")]
-pub(crate) fn write(
+pub(crate) fn resolve_file_version(name: &str) -> PyResult<String> {
+    Ok(file_version(name)?.to_string())
+}
+
+/// `target` is a location or a table. Each use of `memory://` is a new store.
+pub(crate) fn target_store(target: &Bound<'_, PyAny>) -> PyResult<Store> {
+    match target.cast::<Table>() {
+        Ok(table) => Ok(table.get().dataset.store().clone()),
+        Err(_) if target.extract::<&str>().is_ok_and(|uri| uri.starts_with("memory://")) => {
+            Ok(Store::from_object_store(Arc::new(InMemory::new()), ""))
+        }
+        Err(_) => store(&target.extract::<PathBuf>()?),
+    }
+}
+
+fields! {
+    get_item,
+    pub(crate) struct WriteSettings {
+        mode: String,
+        data_storage_version: Option<String>,
+        max_rows_per_file: u64,
+        max_bytes_per_file: u64,
+        data_cache_bytes: Option<u64>,
+        max_page_bytes: Option<u64>,
+        enable_v2_manifest_paths: bool,
+        enable_stable_row_ids: bool,
+        commit_message: Option<String>,
+    }
+}
+
+/// If `target` is a table, the write builds on its version.
+pub(crate) fn prepare(
     target: &Bound<'_, PyAny>,
     schema: &Bound<'_, PyAny>,
     batches: &Bound<'_, PyAny>,
     session: &Session,
-    mode: &str,
-    data_storage_version: Option<String>,
-    max_rows_per_file: u64,
-    max_bytes_per_file: u64,
-    data_cache_bytes: Option<u64>,
-    max_page_bytes: Option<u64>,
-    enable_v2_manifest_paths: bool,
-    enable_stable_row_ids: bool,
-    commit_message: Option<String>,
-) -> PyResult<Table> {
-    let mode = match mode.to_ascii_lowercase().as_str() {
+    settings: WriteSettings,
+) -> PyResult<Write> {
+    let mode = match settings.mode.to_ascii_lowercase().as_str() {
         "create" => WriteMode::Create,
         "append" => WriteMode::Append,
         "overwrite" => WriteMode::Overwrite,
@@ -74,30 +102,38 @@ pub(crate) fn write(
             return Err(PyValueError::new_err(message));
         }
     };
-    let source = source(Arc::new(import_schema(schema)?), batches)?;
+    let source = source(schema, batches)?;
     let mut write = match target.cast::<Table>() {
         Ok(table) => table.get().dataset.append(source),
-        Err(_) if target.extract::<&str>().is_ok_and(|uri| uri.starts_with("memory://")) => {
-            Dataset::write(Store::from_object_store(Arc::new(InMemory::new()), ""), source)
-        }
-        Err(_) => Dataset::write(store(&target.extract::<PathBuf>()?)?, source),
+        Err(_) => Dataset::write(target_store(target)?, source),
     };
     write = (write.mode(mode).session(&session.0))
-        .max_rows_per_file(max_rows_per_file)
-        .max_bytes_per_file(max_bytes_per_file)
-        .v2_manifest_paths(enable_v2_manifest_paths)
-        .stable_row_ids(enable_stable_row_ids);
-    if let Some(version) = data_storage_version {
-        write = write.file_version(version.parse::<FileVersion>().or_raise()?);
+        .max_rows_per_file(settings.max_rows_per_file)
+        .max_bytes_per_file(settings.max_bytes_per_file)
+        .v2_manifest_paths(settings.enable_v2_manifest_paths)
+        .stable_row_ids(settings.enable_stable_row_ids);
+    if let Some(version) = settings.data_storage_version {
+        write = write.file_version(file_version(&version)?);
     }
-    if let Some(bytes) = data_cache_bytes {
+    if let Some(bytes) = settings.data_cache_bytes {
         write = write.data_cache_bytes(bytes);
     }
-    if let Some(bytes) = max_page_bytes {
+    if let Some(bytes) = settings.max_page_bytes {
         write = write.max_page_bytes(bytes);
     }
-    if let Some(message) = commit_message {
+    if let Some(message) = settings.commit_message {
         write = write.commit_message(message);
     }
-    wait(target.py(), write.into_future())?.or_raise().map(Table::from)
+    Ok(write)
+}
+
+#[pyfunction]
+pub(crate) fn write(
+    target: &Bound<'_, PyAny>,
+    schema: &Bound<'_, PyAny>,
+    batches: &Bound<'_, PyAny>,
+    session: &Session,
+    settings: WriteSettings,
+) -> PyResult<Table> {
+    run(target.py(), prepare(target, schema, batches, session, settings)?).map(Table::from)
 }

@@ -250,7 +250,7 @@ def test_unsupported_arguments_are_named(ours, uri):
         ("order_by", lambda: ours.to_batches(order_by=["id"])),
         ("include_deleted_rows", lambda: ours.get_fragment(0).to_table(include_deleted_rows=True)),
         ("commit_lock", lambda: ours.insert(TABLE, commit_lock=object())),
-        ("version", lambda: pennon.dataset(uri, version="a-tag")),
+        ("version", lambda: pennon.dataset(uri, version=("a-branch", 1))),
     ]:
         with pytest.raises(NotImplementedError, match=name):
             call()

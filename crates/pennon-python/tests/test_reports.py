@@ -5,6 +5,7 @@ Expected values come from plain Python, never from the module under test.
 
 import datetime
 
+import lance
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
@@ -13,6 +14,16 @@ import pytest
 def keys(ds, where):
     """Sorted values of column k in the rows that match."""
     return sorted(ds.to_table(columns=["k"], filter=where)["k"].to_pylist())
+
+
+def rows(ds):
+    """Every row as a dict, sorted by column k."""
+    return sorted(ds.to_table().to_pylist(), key=lambda r: r["k"])
+
+
+def upsert(ds, source, on="k"):
+    builder = ds.merge_insert(on).when_matched_update_all()
+    return builder.when_not_matched_insert_all().execute(source)
 
 
 @pytest.mark.parametrize("version", ["2.1", "2.2"])
@@ -58,3 +69,60 @@ def test_arrow_expression_on_timestamps(subject, uri, unit, zone):
     assert keys(ds, due < cut) == list(range(11))
     assert keys(ds, due == cut) == [11]
     assert keys(ds, due > cut) == list(range(12, 30))
+
+
+def test_racing_upserts_of_one_new_key(subject, uri):
+    """Two upserts from one snapshot both insert the same new key."""
+    subject.write_dataset(pa.table({"k": [1], "owner": ["yard"]}), uri)
+    early, late = subject.dataset(uri), subject.dataset(uri)
+    upsert(early, pa.table({"k": [50, 51], "owner": ["early", "early"]}))
+    source = pa.table({"k": [51, 52], "owner": ["late", "late"]})
+    try:
+        upsert(late, source)
+    except (ValueError, OSError, RuntimeError):  # A refusal is fine if a retry works.
+        upsert(subject.dataset(uri), source)
+    got = [(r["k"], r["owner"]) for r in rows(subject.dataset(uri))]
+    assert got == [(1, "yard"), (50, "early"), (51, "late"), (52, "late")]
+
+
+def test_partial_upsert_on_an_indexed_key_that_is_not_first(subject, uri):
+    """An indexed merge matches nothing when its key follows an all-null column."""
+    model = [{"toll": None, "k": k, "crew": k % 6} for k in range(40)]
+    schema = pa.schema([("toll", pa.int32()), ("k", pa.int64()), ("crew", pa.int64())])
+    subject.write_dataset(pa.Table.from_pylist(model, schema), uri)
+    lance.dataset(uri).create_scalar_index("k", "BTREE")
+    source = pa.table({"toll": pa.array([70, 80], pa.int32()), "k": [9, 33]})
+    stats = subject.dataset(uri).merge_insert("k").when_matched_update_all().execute(source)
+    model[9]["toll"], model[33]["toll"] = 70, 80
+    assert rows(subject.dataset(uri)) == model
+    assert stats["num_updated_rows"] == 2
+
+
+def test_row_ids_are_not_reused_after_restore(subject, uri):
+    """Restoring an old version hands out row ids that were already used."""
+
+    def row_ids():
+        table = subject.dataset(uri).to_table(with_row_id=True)
+        return dict(zip(table["k"].to_pylist(), table["_rowid"].to_pylist(), strict=True))
+
+    subject.write_dataset(pa.table({"k": [10, 11, 12]}), uri, enable_stable_row_ids=True)
+    subject.write_dataset(pa.table({"k": [20, 21]}), uri, mode="append")
+    before = row_ids()
+    subject.dataset(uri, version=1).restore()
+    subject.write_dataset(pa.table({"k": [30, 31, 32]}), uri, mode="append")
+    after = row_ids()
+    assert sorted(after) == [10, 11, 12, 30, 31, 32]
+    assert all(after[k] == before[k] for k in (10, 11, 12))
+    assert len({after[k] for k in (30, 31, 32)} - set(before.values())) == 3
+
+
+def test_upsert_stamps_inserted_and_updated_rows_apart(subject, uri):
+    """Rows inserted by an upsert get an older version as their creation version."""
+    first = pa.table({"k": [1, 2], "tons": [5, 6]})
+    subject.write_dataset(first, uri, enable_stable_row_ids=True)
+    subject.write_dataset(pa.table({"k": [3, 4], "tons": [7, 8]}), uri, mode="append")
+    upsert(subject.dataset(uri), pa.table({"k": [9, 4, 8, 1], "tons": [0, 0, 0, 0]}))
+    columns = ["k", "_row_created_at_version", "_row_last_updated_at_version"]
+    table = subject.dataset(uri).to_table(columns=columns)
+    got = sorted(zip(*(table[c].to_pylist() for c in columns), strict=True))
+    assert got == [(1, 1, 3), (2, 1, 1), (3, 2, 2), (4, 2, 3), (8, 3, 3), (9, 3, 3)]

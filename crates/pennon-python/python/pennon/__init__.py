@@ -6,25 +6,43 @@
 10
 """
 
-from . import file, fragment
-from ._dataset import LanceDataset, Version, dataset, write_dataset
+from . import commit, file, fragment, optimize, schema, udf
+from ._dataset import LanceDataset, dataset, write_dataset
+from ._history import CleanupStats, Version
+from ._lineage import DatasetDelta
+from ._merge import MergeInsertBuilder
 from ._native import __version__
+from ._operations import LanceOperation, Transaction
 from ._scanner import LanceScanner, ScanStatistics
 from ._session import IOStats, Session
+from ._tags import Tag, Tags
 from .fragment import FragmentMetadata, LanceFragment
+from .udf import batch_udf
 
 __all__ = [
+    "CleanupStats",
+    "DatasetDelta",
     "FragmentMetadata",
     "IOStats",
     "LanceDataset",
     "LanceFragment",
+    "LanceOperation",
     "LanceScanner",
+    "MergeInsertBuilder",
     "ScanStatistics",
     "Session",
+    "Tag",
+    "Tags",
+    "Transaction",
     "Version",
     "__version__",
+    "batch_udf",
+    "commit",
     "dataset",
     "file",
     "fragment",
+    "optimize",
+    "schema",
+    "udf",
     "write_dataset",
 ]

@@ -2,61 +2,42 @@
 
 from __future__ import annotations
 
-import copy
 import datetime as dt
 import operator
-import os
 import random
 from collections.abc import Iterable, Iterator
-from typing import Any, NoReturn, TypeAlias, TypedDict
+from typing import Any, NoReturn
 
 import pyarrow as pa
 import pyarrow.dataset
 
 from . import _native
-from ._arguments import at_least, check_others, optional
+from ._arguments import at_least, check_others
+from ._column_changes import ColumnChanges
 from ._errors import NotFoundError
+from ._history import History, microseconds
 from ._input import to_batches
+from ._lineage import Lineage
+from ._operations import LanceOperation, Transaction
+from ._row_changes import RowChanges
 from ._scanner import Columns, Filter, LanceScanner
 from ._session import IOStats, Session
+from ._settings import Settings
+from ._tags import Reference, on_main
+from ._writing import Location, absolute, commit_arguments, target_of, write_settings
 from .fragment import LanceFragment
-
-Location: TypeAlias = str | os.PathLike[str]
+from .optimize import DatasetOptimizer
+from .schema import LanceSchema
 
 # Only local and in-memory tables can be named, and neither has storage options.
 OPEN_HINTS = {"block_size", "index_cache_size", "metadata_cache_size", "storage_options"}
 OPEN_UNSUPPORTED = dict.fromkeys(
     ["base_store_params", "commit_lock", "namespace_client", "read_params", "table_id"]
 )
-WRITE_HINTS = {"blob_pack_file_size_threshold", "max_rows_per_group", "storage_options"}
-WRITE_UNSUPPORTED = {
-    "allow_external_blob_outside_bases": False,
-    "auto_cleanup_options": None,
-    "base_store_params": None,
-    "commit_lock": None,
-    "external_blob_mode": "reference",
-    "initial_bases": None,
-    "namespace_client": None,
-    "progress": None,
-    "table_id": None,
-    "target_all_bases": False,
-    "target_bases": None,
-    "transaction_properties": None,
-    "use_legacy_format": False,
-}
 
 
-class Version(TypedDict):
-    """One entry of a table's history. The timestamp is in local time."""
-
-    version: int
-    timestamp: dt.datetime
-    metadata: dict[str, str]
-    manifest_size: int | None
-
-
-class LanceDataset(pyarrow.dataset.Dataset):
-    """One version of a table. `insert` and `checkout_latest` move this object to a newer one.
+class LanceDataset(RowChanges, ColumnChanges, Settings, History, Lineage, pyarrow.dataset.Dataset):
+    """One version of a table. A change, or `checkout_latest`, moves this object to a newer one.
 
     It is a pyarrow dataset so that engines such as DuckDB push columns and filters down to it.
     """
@@ -64,7 +45,7 @@ class LanceDataset(pyarrow.dataset.Dataset):
     def __init__(
         self,
         uri: Location,
-        version: int | None = None,
+        version: Reference | None = None,
         *,
         asof: dt.datetime | str | None = None,
         default_scan_options: dict[str, Any] | None = None,
@@ -76,10 +57,9 @@ class LanceDataset(pyarrow.dataset.Dataset):
         check_others(others, hints=OPEN_HINTS, unsupported=OPEN_UNSUPPORTED)
         session = session or Session(index_cache_size_bytes, metadata_cache_size_bytes)
         io = session._native.io()
-        table = _native.Table(uri, _version_number(version), session._native)
-        if version is None and asof is not None:
-            table = table.checkout(_version_as_of(table, asof))
-        self._start(_absolute(uri), table, session, io, default_scan_options)
+        moment = None if asof is None else microseconds(asof)
+        table = _native.Table(uri, on_main(version), moment, session._native)
+        self._start(absolute(uri), table, session, io, default_scan_options)
 
     def _start(
         self,
@@ -92,9 +72,6 @@ class LanceDataset(pyarrow.dataset.Dataset):
         self._uri, self._session, self._io_before = uri, session, io
         self._scan_defaults = dict(scan_options or {})
         self._move_to(table)
-
-    def _move_to(self, table: _native.Table) -> None:
-        self._table, self._rows = table, table.rows()
 
     def __copy__(self) -> LanceDataset:
         twin = type(self).__new__(type(self))
@@ -124,57 +101,24 @@ class LanceDataset(pyarrow.dataset.Dataset):
         return self.scanner().projected_schema if self._scan_defaults else self._table.schema()
 
     @property
-    def schema_metadata(self) -> dict[str, str]:
-        """The schema's metadata, as text."""
-        pairs = (self._table.schema().metadata or {}).items()
-        return {key.decode(): value.decode() for key, value in pairs}
+    def lance_schema(self) -> LanceSchema:
+        """The columns with their field ids."""
+        return LanceSchema(_native.stored_schema(self._table)[0])
 
     @property
-    def metadata(self) -> dict[str, str]:
-        """The table's own metadata."""
-        return self._table.metadata()
+    def max_field_id(self) -> int:
+        """The highest field id in the schema or in any data file."""
+        return _native.stored_schema(self._table)[1]
 
-    def config(self) -> dict[str, str]:
-        """The table's settings."""
-        return self._table.config()
+    @property
+    def optimize(self) -> DatasetOptimizer:
+        """Upkeep that changes no row."""
+        return DatasetOptimizer(self)
 
     @property
     def data_storage_version(self) -> str:
         """The format version of its data files, such as "2.2"."""
         return self._table.file_version()
-
-    @property
-    def has_stable_row_ids(self) -> bool:
-        """Whether rows keep their ids for life."""
-        return self._table.has_stable_row_ids()
-
-    @property
-    def version(self) -> int:
-        """The number of this version."""
-        return self._table.version()
-
-    @property
-    def latest_version(self) -> int:
-        """The number of the table's newest version, as of now."""
-        return self._table.latest_version()
-
-    def versions(
-        self, *, offset: int = 0, limit: int | None = None, descending: bool = False
-    ) -> list[Version]:
-        """The table's history, oldest first unless `descending`."""
-        history = sorted(self._table.versions(), reverse=descending)
-        page = history[at_least(0, "offset", offset) :][: optional(0, "limit", limit)]
-        return [_describe(self.checkout_version(number)) for number, _ in page]
-
-    def checkout_version(self, version: int) -> LanceDataset:
-        """Another version of the table, in the same session."""
-        other = copy.copy(self)
-        other._move_to(self._table.checkout(_version_number(version)))
-        return other
-
-    def checkout_latest(self) -> None:
-        """Moves this object to the table's newest version."""
-        self._move_to(self._table.checkout(None))
 
     def session(self) -> Session:
         """The cache that this table uses. Pass it to `dataset` to share it."""
@@ -188,6 +132,10 @@ class LanceDataset(pyarrow.dataset.Dataset):
         """Like `io_stats_snapshot`, and starts the counts afresh."""
         before, self._io_before = self._io_before, self._session._native.io()
         return IOStats(*map(operator.sub, self._io_before, before))
+
+    def fragment_ids(self) -> list[int]:
+        """The ids of the fragments, in the order of a scan."""
+        return self._table.fragment_ids()
 
     def get_fragments(self, filter: Filter = None) -> list[LanceFragment]:
         """The fragments, in the order of a scan."""
@@ -301,6 +249,43 @@ class LanceDataset(pyarrow.dataset.Dataset):
         """Writes to this table as `write_dataset` does, and moves to the new version."""
         self._move_to(write_dataset(data, self, mode=mode, **options)._table)
 
+    @staticmethod
+    def commit(
+        base_uri: Location | LanceDataset,
+        operation: LanceOperation.BaseOperation | Transaction,
+        read_version: int | None = None,
+        commit_lock: None = None,
+        storage_options: dict[str, str] | None = None,
+        enable_v2_manifest_paths: bool | None = None,
+        detached: bool | None = False,
+        max_retries: int = 20,
+        *,
+        commit_message: str | None = None,
+        enable_stable_row_ids: bool | None = None,
+        allow_overlays: bool = False,
+        **others: object,
+    ) -> LanceDataset:
+        """Commits an operation that was worked out on `read_version`, and gives the new version.
+
+        It lands after what others have committed since, or raises `CommitConflictError` and leaves
+        its files for another try. Only an overwrite and a restore need no `read_version`. Overlays
+        need `allow_overlays`, or the switch in the environment by which pylance reads them.
+        """
+        kind, operation, settings = commit_arguments(
+            operation, read_version, others | {"commit_lock": commit_lock, "detached": detached}
+        )
+        settings.update(
+            max_retries=at_least(0, "max_retries", max_retries),
+            commit_message=commit_message,
+            enable_v2_manifest_paths=enable_v2_manifest_paths in (None, True),
+            enable_stable_row_ids=bool(enable_stable_row_ids),
+            allow_overlays=bool(allow_overlays),
+        )
+        target, place, session = target_of(base_uri, None)
+        io = session._native.io()
+        table = _native.commit(target, kind, operation, session._native, settings)
+        return _written(place, table, session, io)
+
     # pyarrow's versions of these need a C++ dataset, and would crash the process without one.
 
     def _needs_pyarrow(self, *args: object, **kwargs: object) -> NoReturn:
@@ -312,11 +297,11 @@ class LanceDataset(pyarrow.dataset.Dataset):
 
 def dataset(
     uri: Location,
-    version: int | None = None,
+    version: Reference | None = None,
     asof: dt.datetime | str | None = None,
     **options: Any,
 ) -> LanceDataset:
-    """Opens a table: its latest version, a numbered one, or the last one made before `asof`.
+    """Opens a table: its latest version, one by number or tag, or the one current at `asof`.
 
     `LanceDataset` lists the other options.
     """
@@ -345,73 +330,30 @@ def write_dataset(
     The data is anything that offers the Arrow C stream, a pandas or Polars frame, a dict of
     columns, or an iterable of batches or of rows as dicts. It is cast to `schema` if one is given.
     """
-    check_others(others, hints=WRITE_HINTS, unsupported=WRITE_UNSUPPORTED)
-    options: dict[str, Any] = {
-        "mode": mode,
-        "data_storage_version": data_storage_version,
-        "max_rows_per_file": at_least(1, "max_rows_per_file", max_rows_per_file),
-        "max_bytes_per_file": at_least(1, "max_bytes_per_file", max_bytes_per_file),
-        "data_cache_bytes": optional(0, "data_cache_bytes", data_cache_bytes),
-        "max_page_bytes": optional(1, "max_page_bytes", max_page_bytes),
-        "enable_v2_manifest_paths": bool(enable_v2_manifest_paths),
-        "enable_stable_row_ids": bool(enable_stable_row_ids),
-        "commit_message": commit_message,
-    }
-    target: str | _native.Table
-    if isinstance(uri, LanceDataset):
-        target, place, session = uri._table, uri.uri, session or uri._session
-    else:
-        target = place = _absolute(uri)
-    session = session or Session()
+    settings = write_settings(
+        others,
+        mode=mode,
+        data_storage_version=data_storage_version,
+        max_rows_per_file=max_rows_per_file,
+        max_bytes_per_file=max_bytes_per_file,
+        data_cache_bytes=data_cache_bytes,
+        max_page_bytes=max_page_bytes,
+        enable_v2_manifest_paths=enable_v2_manifest_paths,
+        enable_stable_row_ids=enable_stable_row_ids,
+        commit_message=commit_message,
+    )
+    target, place, session = target_of(uri, session)
     io = session._native.io()
-    table = _native.write(target, *to_batches(data_obj, schema), session._native, **options)
+    table = _native.write(target, *to_batches(data_obj, schema), session._native, settings)
+    return _written(place, table, session, io)
+
+
+def _written(
+    uri: str, table: _native.Table, session: Session, io: tuple[int, int, int, int]
+) -> LanceDataset:
     written: LanceDataset = LanceDataset.__new__(LanceDataset)
-    written._start(place, table, session, io)
+    written._start(uri, table, session, io)
     return written
-
-
-def _absolute(uri: Location) -> str:
-    text = os.fsdecode(uri)
-    if not text:
-        raise ValueError("the path of the table is empty")
-    return text if "://" in text or os.path.isabs(text) else os.path.join(os.getcwd(), text)
-
-
-def _version_number(version: int | None) -> int | None:
-    if isinstance(version, str | tuple):
-        raise NotImplementedError("pennon does not support a tag or a branch as the version")
-    return optional(0, "version", version)
-
-
-def _version_as_of(table: _native.Table, asof: dt.datetime | str) -> int:
-    moment = dt.datetime.fromisoformat(asof) if isinstance(asof, str) else asof
-    # A naive pandas timestamp would take itself for UTC, where `versions` gives local time.
-    limit = round(dt.datetime.timestamp(moment) * 1e6)
-    earlier = [number for number, made in table.versions() if made < limit]
-    if not earlier:
-        raise NotFoundError(f"the table has no version from before {moment}")
-    return max(earlier)
-
-
-def _describe(version: LanceDataset) -> Version:
-    fragments = [each.metadata for each in version.get_fragments()]
-    files = [file for fragment in fragments for file in fragment.files]
-    totals = {
-        "total_data_file_rows": sum(fragment.physical_rows for fragment in fragments),
-        "total_data_files": len(files),
-        "total_deletion_file_rows": sum(fragment.num_deletions for fragment in fragments),
-        "total_deletion_files": sum(fragment.num_deletions > 0 for fragment in fragments),
-        "total_files_size": sum(file.file_size_bytes or 0 for file in files),
-        "total_fragments": len(fragments),
-        "total_rows": version.count_rows(),
-    }
-    seconds, microseconds = divmod(version._table.timestamp(), 10**6)
-    return {
-        "version": version.version,
-        "timestamp": dt.datetime.fromtimestamp(seconds).replace(microsecond=microseconds),
-        "metadata": {name: str(total) for name, total in totals.items()},
-        "manifest_size": None,
-    }
 
 
 def _reopen(

@@ -10,6 +10,10 @@ class NotFoundError(ValueError, FileNotFoundError):
     """The table, the version or a file is not there."""
 
 
+class AlreadyExistsError(ValueError, FileExistsError):
+    """The table or the tag is there already."""
+
+
 class OutOfRangeError(InvalidInputError, IndexError):
     """A row number is past the last row."""
 

@@ -39,6 +39,12 @@ def to_batches(data: Any, schema: pa.Schema | None) -> tuple[pa.Schema, Iterable
     return schema, (batch for table in tables for batch in conform(table, schema).to_batches())
 
 
+def to_table(data: Any, schema: pa.Schema | None) -> pa.Table:
+    """All of the data, in memory."""
+    schema, batches = to_batches(data, schema)
+    return pa.Table.from_batches(batches, schema)
+
+
 def conform(rows: Any, schema: pa.Schema) -> Any:
     """A table or a batch with the columns of `schema`. A cast that would lose values fails."""
     if rows.schema.equals(schema):

@@ -141,7 +141,7 @@ class LanceScanner:
         """The rows, read as they are asked for."""
         rows = self._batch_size or DEFAULT_BATCH_ROWS
         batches = self._read(self._limit)
-        return _exact(batches, rows) if self._strict else _split(batches, rows, self._batch_bytes)
+        return _exact(batches, rows) if self._strict else split(batches, rows, self._batch_bytes)
 
     def to_reader(self) -> pa.RecordBatchReader:
         """Like `to_batches`, as a reader."""
@@ -204,7 +204,7 @@ def _expanded(columns: Columns, table: _native.Table) -> Columns:
     return names
 
 
-def _split(
+def split(
     batches: Iterable[pa.RecordBatch], rows: int, size: int | None
 ) -> Iterator[pa.RecordBatch]:
     """Batches of at most so many rows, and of about that size at most."""

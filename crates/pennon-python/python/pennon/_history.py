@@ -1,0 +1,127 @@
+"""A table's versions: listing, visiting, restoring and removing them."""
+
+from __future__ import annotations
+
+import copy
+import datetime as dt
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TypedDict, TypeVar
+
+from . import _native
+from ._arguments import at_least, check_others, optional
+from ._handle import Handle
+from ._tags import Reference, Tags, on_main
+
+Same = TypeVar("Same", bound="History")
+
+CLEANUP_UNSUPPORTED = dict.fromkeys(["delete_rate_limit", "keep_one", "policy"])
+
+
+class Version(TypedDict):
+    """One entry of a table's history. The timestamp is in local time."""
+
+    version: int
+    timestamp: dt.datetime
+    metadata: dict[str, str]
+    manifest_size: int | None
+
+
+@dataclass(frozen=True)
+class CleanupStats:
+    """What a cleanup removed."""
+
+    bytes_removed: int
+    old_versions: int
+    data_files_removed: int
+    transaction_files_removed: int
+    index_files_removed: int
+    deletion_files_removed: int
+    failed_deletes: int
+
+
+class History(Handle):
+    """Every change makes a version, which stays readable until a cleanup removes it."""
+
+    @property
+    def version(self) -> int:
+        """The number of this version."""
+        return self._table.version()
+
+    @property
+    def latest_version(self) -> int:
+        """The number of the table's newest version, as of now."""
+        return self._table.latest_version()
+
+    @property
+    def tags(self) -> Tags:
+        """The names of versions."""
+        return Tags(self)
+
+    def versions(
+        self, *, offset: int = 0, limit: int | None = None, descending: bool = False
+    ) -> list[Version]:
+        """The table's history, oldest first unless `descending`."""
+        history = sorted(self._table.versions(), reverse=descending)
+        page = history[at_least(0, "offset", offset) :][: optional(0, "limit", limit)]
+        return [_describe(self._table.checkout(number)) for number in page]
+
+    def checkout_version(self: Same, version: Reference) -> Same:
+        """Another version of the table, by number or tag, in the same session."""
+        other = copy.copy(self)
+        other._move_to(self._table.checkout(on_main(version)))
+        return other
+
+    def checkout_latest(self) -> None:
+        """Moves this object to the table's newest version."""
+        self._move_to(self._table.checkout(None))
+
+    def restore(self) -> None:
+        """Commits this version's rows, columns and settings as the newest version."""
+        self._move_to(_native.restore(self._table))
+
+    def cleanup_old_versions(
+        self,
+        older_than: dt.timedelta | None = None,
+        retain_versions: int | None = None,
+        *,
+        delete_unverified: bool = False,
+        error_if_tagged_old_versions: bool = True,
+        versions: Iterable[int] | None = None,
+        dry_run: bool = False,
+        **others: object,
+    ) -> CleanupStats:
+        """Removes old versions, and the files that no remaining version needs.
+
+        A version goes if it meets each of `older_than`, `retain_versions` and `versions` that is
+        given, and with none of them if it is two weeks old. `delete_unverified` also removes recent
+        files that no version names, which is safe only while nobody else writes.
+        """
+        check_others(others, hints={"delete_concurrency"}, unsupported=CLEANUP_UNSUPPORTED)
+        counts = _native.cleanup(
+            self._table,
+            older_than,
+            optional(1, "retain_versions", retain_versions),
+            None if versions is None else [at_least(0, "a version", each) for each in versions],
+            delete_unverified,
+            error_if_tagged_old_versions,
+            dry_run,
+        )
+        return CleanupStats(*counts)
+
+
+def microseconds(asof: dt.datetime | str) -> int:
+    """The time since 1970. A time without a zone is local, as those of `versions` are."""
+    moment = dt.datetime.fromisoformat(asof) if isinstance(asof, str) else asof
+    # A naive pandas timestamp would take itself for UTC.
+    return max(0, round(dt.datetime.timestamp(moment) * 1e6))
+
+
+def _describe(table: _native.Table) -> Version:
+    seconds, fraction = divmod(table.timestamp(), 10**6)
+    return {
+        "version": table.version(),
+        "timestamp": dt.datetime.fromtimestamp(seconds).replace(microsecond=fraction),
+        "metadata": {name: str(total) for name, total in table.totals()},
+        "manifest_size": None,
+    }

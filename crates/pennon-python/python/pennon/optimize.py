@@ -1,0 +1,91 @@
+"""Upkeep that changes no row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from . import _native
+from ._arguments import check_others, optional
+from ._handle import Handle
+
+__all__ = ["CompactionMetrics", "DatasetOptimizer"]
+
+HINTS = {
+    "batch_size",
+    "binary_copy_read_batch_bytes",
+    "data_cache_bytes",
+    "max_rows_per_group",
+    "num_threads",
+}
+UNSUPPORTED = {
+    "compaction_mode": "reencode",
+    "defer_index_remap": False,
+    "max_data_files_per_fragment": None,
+    "scope": "all",
+    "source_budget_mode": "hard",
+}
+
+
+@dataclass(frozen=True)
+class CompactionMetrics:
+    """What a compaction did. Older versions keep the removed files until a cleanup."""
+
+    fragments_removed: int
+    fragments_added: int
+    files_removed: int
+    files_added: int
+
+
+class DatasetOptimizer:
+    """Made by `LanceDataset.optimize`."""
+
+    def __init__(self, dataset: Handle) -> None:
+        self._dataset = dataset
+
+    def compact_files(
+        self,
+        *,
+        target_rows_per_fragment: int | None = None,
+        max_bytes_per_file: int | None = None,
+        min_bytes_per_file: int | None = None,
+        materialize_deletions: bool | None = None,
+        materialize_deletions_threshold: float | None = None,
+        max_overlays_per_fragment: int | None = None,
+        max_source_fragments: int | None = None,
+        max_source_rows: int | None = None,
+        max_source_bytes: int | None = None,
+        excluded_fragment_ids: Iterable[int] | None = None,
+        data_storage_version: str | None = None,
+        dry_run: bool = False,
+        **others: object,
+    ) -> CompactionMetrics:
+        """Merges small fragments with their neighbours, and rewrites those with many deletions.
+
+        An option that is None takes the table's setting `lance.compaction.` + its name, if any.
+        """
+        if others.get("compaction_mode") == "try_binary_copy":
+            del others["compaction_mode"]
+        check_others(others, hints=HINTS, unsupported=UNSUPPORTED)
+        sizes = {
+            "target_rows_per_fragment": target_rows_per_fragment,
+            "max_bytes_per_file": max_bytes_per_file,
+            "min_bytes_per_file": min_bytes_per_file,
+            "max_overlays_per_fragment": max_overlays_per_fragment,
+            "max_source_fragments": max_source_fragments,
+            "max_source_rows": max_source_rows,
+            "max_source_bytes": max_source_bytes,
+        }
+        settings = {
+            **{name: optional(0, name, size) for name, size in sizes.items()},
+            "materialize_deletions": materialize_deletions,
+            "materialize_deletions_threshold": materialize_deletions_threshold,
+            "excluded_fragment_ids": []
+            if excluded_fragment_ids is None
+            else [*excluded_fragment_ids],
+            "data_storage_version": data_storage_version,
+            "dry_run": dry_run,
+        }
+        table, counts = _native.compact(self._dataset._table, settings)
+        self._dataset._move_to(table)
+        return CompactionMetrics(*counts)
