@@ -10,6 +10,7 @@ mod faulty;
 mod files;
 mod foreign;
 mod merge;
+mod model;
 mod reads;
 mod scans;
 mod takes;
