@@ -30,7 +30,11 @@ pub(crate) fn run(workspace: &Workspace, file: Option<&Path>) -> Result {
     let file = file.to_str().ok_or("the file's path is not UTF-8")?;
     println!("\nThe commands run in {}.", tour.folder.display());
 
-    tour.step("Import the file into a new Lance table.", &["import", TABLE, file])?;
+    let import = ["import", TABLE, file, "--stable-row-ids"];
+    tour.step(
+        "Import the file into a new Lance table, whose rows keep their ids for life.",
+        &import,
+    )?;
     tour.step("See what it holds.", &["info", TABLE])?;
     let info = tour.json(&["info", TABLE, "--json"])?;
     let rows = info["rows"].as_u64().unwrap_or(0);
@@ -44,6 +48,9 @@ pub(crate) fn run(workspace: &Workspace, file: Option<&Path>) -> Result {
     tour.step("The first version is still there.", &["count", TABLE, "--version", "1"])?;
     let export = ["export", TABLE, "tour.parquet", "--version", "1", "--force"];
     tour.step("Export it.", &export)?;
+    if rows > 0 {
+        tour.change(columns)?;
+    }
     println!("\nThe program is {}, an unoptimized build.", tour.program.display());
     println!("For a fast one: cargo install --path crates/pennon-cli");
     println!("pylance opens the table too: lance.dataset({:?})", tour.folder.join(TABLE));
@@ -120,6 +127,53 @@ impl Tour {
             self.step("Count the matches.", &[["count", TABLE], filter].concat())?;
         }
         Ok(())
+    }
+
+    /// The steps that change rows. They go by row id and by columns of their own, so any table
+    /// with two rows will do.
+    fn change(&self, columns: &[Value]) -> Result {
+        let unused = |name: &str| {
+            let mut name = name.to_owned();
+            let is_taken = |name: &str| {
+                columns
+                    .iter()
+                    .filter_map(|c| c["name"].as_str())
+                    .any(|c| c.eq_ignore_ascii_case(name))
+            };
+            while is_taken(&name) {
+                name.push('_');
+            }
+            name
+        };
+        let (key, note) = (unused("line"), unused("note"));
+        let add = ["column", "add", TABLE];
+        self.step(
+            "Add a computed column.",
+            &[&add[..], &[&key, "--value", "_rowid + 1"]].concat(),
+        )?;
+        self.step(
+            "Add one of nulls, which writes no data.",
+            &[&add[..], &[&note, "--type", "string"]].concat(),
+        )?;
+        self.step("Name this version.", &["tag", "create", TABLE, "before"])?;
+
+        let (set, first) = (format!("{note} = 'checked'"), format!("{key} = 1"));
+        self.step("Update a row.", &["update", TABLE, "--set", &set, "--where", &first])?;
+        fs::write(self.folder.join("tour-notes.csv"), format!("{key},{note}\n1,checked twice\n"))?;
+        let upsert = ["upsert", TABLE, "tour-notes.csv", "--on", &key];
+        self.step("Upsert from a file that has only some of the columns.", &upsert)?;
+        self.step("Delete a row.", &["delete", TABLE, "--where", &format!("{key} = 2")])?;
+        self.step("Merge the small fragments.", &["compact", TABLE])?;
+        let list = format!("{key},{note}");
+        let shown = ["--columns", &list, "--format", "table"];
+        let take = ["take", TABLE, "0", "--row-ids"];
+        self.step("The first row has moved, and has kept its id.", &[take, shown].concat())?;
+        let changes = ["changes", TABLE, "--from", "before"];
+        self.step("See what has changed since the tag.", &[changes, shown].concat())?;
+        self.step("Undo it all.", &["restore", TABLE, "--tag", "before"])?;
+        self.step("Every step is a version.", &["log", TABLE])?;
+        let cleanup = ["cleanup", TABLE, "--keep", "1", "--dry-run"];
+        self.step("See what removing the old ones would free.", &cleanup)
     }
 }
 

@@ -9,8 +9,9 @@ use pennon::{ColumnSize, Dataset, IndexInfo};
 use serde_json::json;
 
 use crate::error::Result;
-use crate::output::{Sink, Table, json_char};
-use crate::terminal::{counted, escape};
+use crate::output::{Sink, Table};
+use crate::report::print_json;
+use crate::terminal::{counted, escape, size};
 use crate::{args, query};
 
 struct Report {
@@ -32,7 +33,7 @@ pub(crate) async fn run(args: args::Info) -> Result {
         table,
     };
     let out = &mut io::stdout().lock();
-    if args.json { report.json(out) } else { report.text(out) }
+    if args.json { report.json() } else { report.text(out) }
 }
 
 impl Report {
@@ -44,7 +45,7 @@ impl Report {
         self.table.writer().map(|(library, version)| format!("{library} {version}"))
     }
 
-    fn json(&self, out: &mut impl Write) -> Result {
+    fn json(&self) -> Result {
         let (table, schema) = (&self.table, self.table.schema()?);
         let columns = schema.fields().iter().zip(&self.sizes).map(|(field, size)| {
             let (name, data_type) = (field.name(), field.data_type().to_string());
@@ -68,9 +69,7 @@ impl Report {
             "columns": columns.collect::<Vec<_>>(),
             "indexes": indexes.collect::<Vec<_>>(),
         });
-        let mut text = String::new();
-        report.to_string().chars().for_each(|c| json_char(c, &mut text));
-        Ok(writeln!(out, "{text}")?)
+        print_json(&report)
     }
 
     fn text(&self, out: &mut impl Write) -> Result {
@@ -109,15 +108,5 @@ impl Report {
         let mut listing = Table::new(out, columns.schema_ref());
         listing.write(&columns)?;
         listing.finish()
-    }
-}
-
-fn size(bytes: u64) -> String {
-    match bytes.max(1).ilog(1024).min(4) {
-        0 => format!("{bytes} B"),
-        power => {
-            let unit = ["KiB", "MiB", "GiB", "TiB"][power as usize - 1];
-            format!("{:.1} {unit}", bytes as f64 / 1024f64.powi(power as i32))
-        }
     }
 }

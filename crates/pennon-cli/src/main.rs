@@ -2,14 +2,20 @@
 
 mod args;
 mod cast;
+mod column;
+mod config;
 mod error;
 mod export;
 mod format;
 mod import;
 mod info;
+mod modify;
 mod output;
 mod query;
+mod report;
 mod terminal;
+mod tidy;
+mod versions;
 
 use std::process::ExitCode;
 
@@ -47,5 +53,17 @@ async fn run(command: Command) -> Result {
         Command::Take(args) => query::take(args).await,
         Command::Count(args) => query::count(args).await,
         Command::Info(args) => info::run(args).await,
+        Command::Delete(args) => modify::delete(args).await,
+        Command::Update(args) => modify::update(args).await,
+        Command::Upsert(args) => modify::upsert(args).await,
+        Command::Column(args) => column::run(args).await,
+        Command::Log(args) => versions::log(args).await,
+        Command::Changes(args) => versions::changes(args).await,
+        Command::Tag(args) => versions::tag(args).await,
+        Command::Restore(args) => versions::restore(args).await,
+        Command::Config(args) => config::config(args).await,
+        Command::Metadata(args) => config::metadata(args).await,
+        Command::Compact(args) => tidy::compact(args).await,
+        Command::Cleanup(args) => tidy::cleanup(args).await,
     }
 }

@@ -2,8 +2,9 @@
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 
+use arrow_array::RecordBatch;
 use arrow_schema::Schema;
-use futures::TryStreamExt;
+use futures::{Stream, TryStreamExt};
 use pennon::{Dataset, ScanStream};
 
 use crate::args::{self, PrintFormat};
@@ -17,8 +18,8 @@ pub(crate) async fn scan(args: args::Scan) -> Result {
 
 pub(crate) async fn take(args: args::Take) -> Result {
     let table = open(&args.table).await?;
-    let mut take = table.take(args.rows);
-    if let Some(columns) = columns(&table, &args.columns) {
+    let mut take = if args.row_ids { table.take_by_id(args.rows) } else { table.take(args.rows) };
+    if let Some(columns) = columns(&table, &args.columns.lists) {
         take = take.columns(columns);
     }
     let batches = take.batches().await?;
@@ -38,13 +39,23 @@ pub(crate) async fn count(args: args::Count) -> Result {
 }
 
 pub(crate) async fn open(table: &args::Table) -> Result<Dataset> {
-    let open = Dataset::open(&table.location);
-    Ok(if let Some(version) = table.version { open.version(version) } else { open }.await?)
+    open_at(&table.location, &table.version).await
+}
+
+pub(crate) async fn open_at(location: &str, at: &args::Version) -> Result<Dataset> {
+    let open = Dataset::open(location);
+    let open = match (at.version, &at.tag, at.as_of) {
+        (Some(version), ..) => open.version(version),
+        (_, Some(tag), _) => open.tag(tag),
+        (.., Some(time)) => open.as_of(time),
+        _ => open,
+    };
+    Ok(open.await?)
 }
 
 pub(crate) async fn select(table: &Dataset, rows: args::Rows) -> Result<ScanStream> {
     let mut scan = table.scan().offset(rows.offset);
-    if let Some(columns) = columns(table, &rows.columns) {
+    if let Some(columns) = columns(table, &rows.columns.lists) {
         scan = scan.columns(columns);
     }
     if let Some(condition) = rows.filter.condition {
@@ -57,7 +68,10 @@ pub(crate) async fn select(table: &Dataset, rows: args::Rows) -> Result<ScanStre
 }
 
 /// Writes all of `rows`, and returns how many they were.
-pub(crate) async fn drain(mut sink: Box<dyn Sink + '_>, mut rows: ScanStream) -> Result<u64> {
+pub(crate) async fn drain(
+    mut sink: Box<dyn Sink + '_>,
+    mut rows: impl Stream<Item = pennon::Result<RecordBatch>> + Unpin,
+) -> Result<u64> {
     let mut count = 0;
     while let Some(batch) = rows.try_next().await? {
         sink.write(&batch)?;
@@ -67,16 +81,16 @@ pub(crate) async fn drain(mut sink: Box<dyn Sink + '_>, mut rows: ScanStream) ->
 }
 
 /// Splits each list at its commas, unless the whole of it is a column's name.
-fn columns<'a>(table: &Dataset, columns: &'a args::Columns) -> Option<Vec<&'a str>> {
+pub(crate) fn columns<'a>(table: &Dataset, lists: &'a [String]) -> Option<Vec<&'a str>> {
     let schema = table.schema().ok();
     let split = |list: &'a String| match &schema {
         Some(schema) if schema.column_with_name(list).is_some() => vec![list.as_str()],
         _ => list.split(',').map(str::trim).collect(),
     };
-    (!columns.lists.is_empty()).then(|| columns.lists.iter().flat_map(split).collect())
+    (!lists.is_empty()).then(|| lists.iter().flat_map(split).collect())
 }
 
-fn printer(schema: &Schema, print: &args::Print) -> Result<Box<dyn Sink>> {
+pub(crate) fn printer(schema: &Schema, print: &args::Print) -> Result<Box<dyn Sink>> {
     let on_terminal = io::stdout().is_terminal();
     let out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
     let usual = if on_terminal { PrintFormat::Table } else { PrintFormat::Csv };

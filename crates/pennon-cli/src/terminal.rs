@@ -35,6 +35,17 @@ pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{digits} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// `512 B`, `1.5 MiB`.
+pub(crate) fn size(bytes: u64) -> String {
+    match bytes.max(1).ilog(1024).min(4) {
+        0 => format!("{bytes} B"),
+        power => {
+            let unit = ["KiB", "MiB", "GiB", "TiB"][power as usize - 1];
+            format!("{:.1} {unit}", bytes as f64 / 1024f64.powi(power as i32))
+        }
+    }
+}
+
 /// `text` in quotes, cut short if it is long.
 pub(crate) fn quoted(text: &str) -> String {
     match text.char_indices().nth(60) {

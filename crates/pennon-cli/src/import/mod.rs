@@ -16,16 +16,18 @@ mod shape;
 mod source;
 mod value;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchIterator, RecordBatchOptions, new_null_array};
-use arrow_schema::{ArrowError, Field, SchemaRef};
+use arrow_schema::{ArrowError, Field, Schema, SchemaRef};
 use pennon::{Dataset, WriteMode};
 
 use self::plan::Plan;
 use crate::args::{self, Mode};
 use crate::error::{Error, Result, Within, fail};
+use crate::format::FileFormat;
 use crate::terminal::{counted, say};
 
 const BATCH_ROWS: usize = 8192;
@@ -51,17 +53,9 @@ pub(crate) async fn run(args: args::Import) -> Result {
         }
     }
     let appended = existing.as_ref().filter(|_| args.mode == Mode::Append);
-    let plan = Plan::new(&args, appended.map(Dataset::schema).transpose()?.as_deref())?;
-    let schema = plan.schema.clone();
-
-    let rows = Arc::new(AtomicU64::new(0));
-    let counter = rows.clone();
-    let batches = plan.batches().map(move |batch| {
-        let batch = batch.map_err(|error| ArrowError::ExternalError(error.message().into()))?;
-        counter.fetch_add(batch.num_rows() as u64, Ordering::Relaxed);
-        Ok(batch)
-    });
-    let data = pennon::Source::reader(RecordBatchIterator::new(batches, schema.clone()));
+    let stored = appended.map(Dataset::schema).transpose()?;
+    let Input { rows: data, columns, count } =
+        Input::new(&args.files, args.format, &args.text, stored.as_deref())?;
     let mut write = match (&existing, args.mode) {
         (Some(table), Mode::Append) => table.append(data),
         (Some(table), _) => table.overwrite(data),
@@ -72,13 +66,7 @@ pub(crate) async fn run(args: args::Import) -> Result {
     if let Some(version) = args.file_version {
         write = write.file_version(version);
     }
-    let table = write.await.map_err(|error| match error {
-        pennon::Error::Input { source } => Error::Failed(match source.downcast_ref() {
-            Some(ArrowError::ExternalError(ours)) => ours.to_string(),
-            _ => source.to_string(),
-        }),
-        other => other.into(),
-    })?;
+    let table = write.await.map_err(failure)?;
 
     let done = match (&existing, args.mode) {
         (None, _) => "created",
@@ -87,11 +75,54 @@ pub(crate) async fn run(args: args::Import) -> Result {
     };
     say(format_args!(
         "{done} {name}: {} of {}, version {}",
-        counted(rows.load(Ordering::Relaxed), "row"),
-        counted(schema.fields().len() as u64, "column"),
+        counted(count.load(Ordering::Relaxed), "row"),
+        counted(columns as u64, "column"),
         table.version()
     ));
     Ok(())
+}
+
+/// The rows of some files, yet to be read.
+pub(crate) struct Input {
+    pub rows: pennon::Source,
+    columns: usize,
+    /// The rows that have been read.
+    count: Arc<AtomicU64>,
+}
+
+impl Input {
+    /// Columns that `table` has take its types.
+    pub fn new(
+        files: &[PathBuf],
+        format: Option<FileFormat>,
+        text: &args::TextOptions,
+        table: Option<&Schema>,
+    ) -> Result<Self> {
+        let plan = Plan::new(files, format, text, table)?;
+        let (schema, count) = (plan.schema.clone(), Arc::new(AtomicU64::new(0)));
+        let (columns, counter) = (schema.fields().len(), count.clone());
+        let batches = plan.batches().map(move |batch| {
+            let batch = batch.map_err(|error| ArrowError::ExternalError(error.message().into()))?;
+            counter.fetch_add(batch.num_rows() as u64, Ordering::Relaxed);
+            Ok(batch)
+        });
+        Ok(Self {
+            rows: pennon::Source::reader(RecordBatchIterator::new(batches, schema)),
+            columns,
+            count,
+        })
+    }
+}
+
+/// The failure of a write that read an [`Input`], in our own words if a file was at fault.
+pub(crate) fn failure(error: pennon::Error) -> Error {
+    match error {
+        pennon::Error::Input { source } => Error::Failed(match source.downcast_ref() {
+            Some(ArrowError::ExternalError(ours)) => ours.to_string(),
+            _ => source.to_string(),
+        }),
+        other => other.into(),
+    }
 }
 
 /// A batch of `schema` from the columns that a file has, and nulls for the others.

@@ -1,10 +1,11 @@
 //! Settles the one schema in which all the files of an import are read.
 //!
 //! Columns are matched by name. A column's type is the one given with `--type`, or else the one
-//! in the table that is appended to, or else in the first Parquet or Arrow file that has it, or
+//! in the table that takes the rows, or else in the first Parquet or Arrow file that has it, or
 //! else the one that holds all its values in the text files.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
@@ -30,18 +31,21 @@ enum Layout {
 }
 
 impl Plan {
-    /// `table` is the schema of the table that is appended to.
-    pub fn new(args: &args::Import, table: Option<&Schema>) -> Result<Self> {
+    /// `table` is the schema of the table that takes the rows.
+    pub fn new(
+        files: &[PathBuf],
+        format: Option<FileFormat>,
+        text: &args::TextOptions,
+        table: Option<&Schema>,
+    ) -> Result<Self> {
         let (mut inputs, mut text_columns) = (Vec::new(), Members::default());
-        for path in &args.files {
+        for path in files {
             let mut survey = || -> Result<_> {
-                let source = Source::new(path, args.format)?;
+                let source = Source::new(path, format)?;
                 let layout = match source.format {
-                    FileFormat::Csv | FileFormat::Tsv => Layout::Delimited(delimited::survey(
-                        &source,
-                        &args.text,
-                        &mut text_columns,
-                    )?),
+                    FileFormat::Csv | FileFormat::Tsv => {
+                        Layout::Delimited(delimited::survey(&source, text, &mut text_columns)?)
+                    }
                     FileFormat::Jsonl => {
                         json::survey(&source, &mut text_columns).map(|()| Layout::Json)?
                     }
@@ -52,7 +56,7 @@ impl Plan {
             inputs.push(survey().within(Source::name_of(path))?);
         }
 
-        let given = |name: &str| args.text.types.iter().rfind(|(column, _)| column == name);
+        let given = |name: &str| text.types.iter().rfind(|(column, _)| column == name);
         let in_table = |name: &str| table.and_then(|table| table.field_with_name(name).ok());
         let mut fields = typed_fields(&inputs)?;
         for field in &mut fields {
@@ -76,7 +80,7 @@ impl Plan {
             fail!("{}: the file is empty: it has no columns", inputs[0].0.name);
         }
         let is_known = |name: &String| fields.iter().any(|field| field.name() == name);
-        if let Some((name, _)) = args.text.types.iter().find(|(name, _)| !is_known(name)) {
+        if let Some((name, _)) = text.types.iter().find(|(name, _)| !is_known(name)) {
             return Err(Error::Usage(format!("--type names {name:?}, which no file has")));
         }
         notes.iter().for_each(|note| say(format_args!("note: {note}")));

@@ -1,5 +1,6 @@
 //! Tests that run the real program.
 
+mod changes;
 mod export;
 mod import;
 mod query;

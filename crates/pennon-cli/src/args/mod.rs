@@ -1,14 +1,21 @@
 //! The command line. The comments here are its help.
 
+mod rows;
+mod values;
+mod versions;
+
 use std::path::PathBuf;
 
-use arrow_schema::{DataType, TimeUnit};
+use arrow_schema::DataType;
 use clap::{Args, Parser, ValueEnum};
 use pennon::FileVersion;
 
+pub(crate) use self::rows::*;
+use self::values::{column_type, delimiter};
+pub(crate) use self::versions::*;
 use crate::format::FileFormat;
 
-/// Imports, exports and queries Lance tables.
+/// Imports, exports, queries and changes Lance tables.
 #[derive(Debug, Parser)]
 #[command(name = "pennon", bin_name = "pennon", version)]
 #[command(after_help = "Example:
@@ -28,7 +35,7 @@ pub(crate) enum Command {
     #[command(after_help = "Example:
   pennon scan flights.lance --where \"dest = 'SFO'\" --columns carrier,dep_delay --limit 5")]
     Scan(Scan),
-    /// Print the rows at these positions, counted from 0
+    /// Print the rows at these positions, counted from 0, or with these ids
     #[command(after_help = "Example:
   pennon take flights.lance 7 90210 --columns carrier,dest")]
     Take(Take),
@@ -40,6 +47,61 @@ pub(crate) enum Command {
     #[command(after_help = "Example:
   pennon info flights.lance --json")]
     Info(Info),
+    /// Delete rows
+    #[command(after_help = "Example:
+  pennon delete flights.lance --where \"dep_time IS NULL\" --dry-run")]
+    Delete(Delete),
+    /// Give columns new values
+    #[command(after_help = "Example:
+  pennon update flights.lance --set \"arr_delay = arr_delay + 5\" --where \"dest = 'SFO'\"")]
+    Update(Update),
+    /// Update the rows whose keys are in a file, and insert the file's other rows
+    #[command(after_help = "Example:
+  pennon upsert planes.lance new.csv --on tailnum
+  pennon upsert planes.lance all.parquet --on tailnum --delete-missing --dry-run")]
+    Upsert(Upsert),
+    /// Add, alter, rename or drop columns
+    #[command(
+        subcommand,
+        after_help = "Example:
+  pennon column rename flights.lance dest destination"
+    )]
+    Column(Column),
+    /// Print the versions, newest first
+    #[command(after_help = "Example:
+  pennon log flights.lance --limit 10")]
+    Log(Log),
+    /// Print the rows that were inserted, updated and deleted between two versions
+    #[command(after_help = "Example:
+  pennon changes flights.lance --from 3 --to 7 --columns flight,arr_delay")]
+    Changes(Changes),
+    /// List, create, move or delete names for versions
+    #[command(
+        subcommand,
+        after_help = "Example:
+  pennon tag create flights.lance audited"
+    )]
+    Tag(Tag),
+    /// Commit an earlier version again, as the newest
+    #[command(after_help = "Example:
+  pennon restore flights.lance --version 3")]
+    Restore(Restore),
+    /// Print or edit a table's settings
+    #[command(after_help = "Example:
+  pennon config flights.lance --set lance.row_lineage.spill=true")]
+    Config(Config),
+    /// Print or edit the metadata of a table, its schema or a column
+    #[command(after_help = "Example:
+  pennon metadata flights.lance --column distance --set unit=mile")]
+    Metadata(Metadata),
+    /// Merge small fragments, and rewrite those with many deleted rows
+    #[command(after_help = "Example:
+  pennon compact flights.lance --dry-run")]
+    Compact(Compact),
+    /// Remove old versions without a tag, and the files that only they need
+    #[command(after_help = "Example:
+  pennon cleanup flights.lance --older-than 7d --keep 10 --dry-run")]
+    Cleanup(Cleanup),
 }
 
 #[derive(Debug, Args)]
@@ -128,6 +190,9 @@ pub(crate) struct Take {
     /// Positions, in any order
     #[arg(required = true, value_name = "ROW", value_delimiter = ',')]
     pub rows: Vec<u64>,
+    /// The numbers are values of _rowid, not positions
+    #[arg(long)]
+    pub row_ids: bool,
     #[command(flatten)]
     pub columns: Columns,
     #[command(flatten)]
@@ -156,9 +221,8 @@ pub(crate) struct Table {
     /// The table's path or URL
     #[arg(value_name = "TABLE")]
     pub location: String,
-    /// Read this version [default: the latest]
-    #[arg(long, value_name = "N")]
-    pub version: Option<u64>,
+    #[command(flatten)]
+    pub version: Version,
 }
 
 #[derive(Debug, Args)]
@@ -204,32 +268,4 @@ pub(crate) enum PrintFormat {
     Table,
     Csv,
     Jsonl,
-}
-
-fn delimiter(text: &str) -> Result<u8, &'static str> {
-    match text.as_bytes() {
-        b"tab" | b"\\t" => Ok(b'\t'),
-        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
-        _ => Err("give one ASCII character other than a quote, or \"tab\""),
-    }
-}
-
-fn column_type(text: &str) -> Result<(String, DataType), String> {
-    let (column, name) = text.rsplit_once('=').ok_or("give a column, =, and a type")?;
-    let lower = name.to_ascii_lowercase();
-    let arrow_name = match lower.as_str() {
-        "string" | "text" => "Utf8".into(),
-        "bool" | "boolean" => "Boolean".into(),
-        "date" => "Date32".into(),
-        "timestamp" => {
-            return Ok((column.into(), DataType::Timestamp(TimeUnit::Microsecond, None)));
-        }
-        _ if lower.starts_with("uint") => lower.replace("uint", "UInt"),
-        _ if lower.starts_with("int") => lower.replace("int", "Int"),
-        _ if lower.starts_with("float") => lower.replace("float", "Float"),
-        _ => name.to_owned(),
-    };
-    let unknown =
-        |_| "use string, bool, int64, float64, date, timestamp or a type as info prints it";
-    Ok((column.into(), arrow_name.parse().map_err(unknown)?))
 }
