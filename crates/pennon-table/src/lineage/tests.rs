@@ -1,8 +1,9 @@
-use pennon_format::Error;
+use pennon_format::{Error, FragmentId};
 use rstest::rstest;
 
-use super::LineageColumn::{CreatedAt, RowId};
+use super::LineageColumn::{CreatedAt, RowId, UpdatedAt};
 use super::*;
+use crate::Fragment;
 
 /// Stretches of every pattern, some of them at the top of the number range.
 fn mixed(rng: &mut fastrand::Rng) -> Vec<u64> {
@@ -122,4 +123,37 @@ fn the_policy_follows_the_settings(#[case] values: &[&str], #[case] policy: Opti
     let keys = [SpillPolicy::SPILL_KEY, SpillPolicy::BUDGET_KEY];
     let config = keys.iter().zip(values).map(|(k, v)| (k.to_string(), v.to_string())).collect();
     assert_eq!(SpillPolicy::of(&config).ok(), policy);
+}
+
+/// Fragments 0 and 1 hold the ids 0 to 3 and 2 to 5, created at versions 10 to 13 and 20 to 23.
+fn fragments(spilled: Option<LineageColumn>) -> Vec<Fragment> {
+    let fragment = |id: u32| {
+        let (first, created) = (u64::from(id) * 2, u64::from(id + 1) * 10);
+        let bare = Fragment::new(Vec::new(), 4).unwrap().with_id(FragmentId(id));
+        LineageColumn::ALL.into_iter().fold(bare, |fragment, column| {
+            let start = if column == RowId { first } else { created };
+            let inline = Placement::Inline(Sequence::range(start..start + 4).encode(column));
+            let is_spilled = id == 1 && spilled == Some(column);
+            fragment.with_lineage(column, if is_spilled { Placement::Spilled } else { inline })
+        })
+    };
+    vec![fragment(0), fragment(1)]
+}
+
+#[rstest]
+fn a_sequence_that_is_needed_has_to_be_loaded(
+    #[values(RowId, CreatedAt, UpdatedAt)] column: LineageColumn,
+) {
+    let base = fragments(Some(column));
+    let steps = |loaded: &SpilledRowLineage| {
+        let carried = [Sequence::from_values(&[5, 3]), Sequence::from_values(&[9, 0])];
+        let mut all = loaded.resolve_created_at(&base, &carried, 99)?;
+        all.push(loaded.stamp(&base[1], [2, 0], 99)?);
+        Ok(all.iter().map(Sequence::to_vec).collect::<Vec<_>>())
+    };
+    let mut loaded = SpilledRowLineage::default();
+    assert!(matches!(steps(&loaded), Err(Error::Unsupported { .. })));
+    loaded.insert(FragmentId(1), column, loaded.sequence(&fragments(None)[1], column).unwrap());
+    assert_eq!(steps(&loaded), Ok(vec![vec![23, 13], vec![99, 10], vec![99, 21, 99, 23]]));
+    assert!(matches!(loaded.stamp(&base[1], [4], 99), Err(Error::InvalidInput { .. })));
 }

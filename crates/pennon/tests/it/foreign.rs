@@ -10,7 +10,7 @@ use rstest::rstest;
 
 use crate::{assert_rows, batch, files_under, ids, ints, pick};
 
-fn fixture(name: &str) -> PathBuf {
+pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
 }
 
