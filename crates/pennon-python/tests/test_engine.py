@@ -137,6 +137,9 @@ def test_overlays(irregular, uri, monkeypatch):
     for key, values in zip(keys, [{"n": -1}, {"n": None}, {"s": "over"}], strict=True):
         irregular[key] |= values | {UPDATED: table.version}
     assert by_id(table) == irregular
+    assert table.read_transaction(table.version).operation.groups[0].overlays[0].offsets == [
+        address & 0xFFFFFFFF for address in addresses[:2].to_pylist()
+    ]
     assert table.to_table(filter="n = -1")["id"].to_pylist() == keys[:1]
 
     seen = with_switch(
@@ -246,3 +249,37 @@ def test_workers_store_types_as_a_write_does(uri):
     fragment, schema = table.get_fragment(0).merge_columns(data.rename_columns(["more"]))
     commit(pennon, table, Operation.Merge([fragment], schema))
     assert lance.dataset(uri).to_table().to_pydict() == {"view": ["a", None], "more": ["a", None]}
+
+
+def test_transactions_read_as_in_pylance(writer, reader, uri):
+    def plain(value):
+        if hasattr(value, "to_json"):
+            return value.to_json()
+        if hasattr(value, "to_pyarrow"):
+            return value.to_pyarrow()
+        if dataclasses.is_dataclass(value):
+            return type(value).__name__, {name: plain(each) for name, each in vars(value).items()}
+        return [plain(each) for each in value] if isinstance(value, list) else value
+
+    table = writer.write_dataset(make_rows(range(20)), uri, enable_stable_row_ids=True)
+    table.insert(make_rows([20]), commit_message="one more")
+    table.delete("id = 3")
+    reader.dataset(uri).update({"n": "0"}, "id = 4")
+    table.checkout_latest()
+    patch = table.merge_insert("id").when_matched_update_all().write_mode("rewrite_columns")
+    patch.execute(pa.table({"id": [5], "n": [1]}))
+    table.add_columns({"twice": "n * 2"})
+    table.drop_columns(["s"])
+    table.update_config({"app.a": "1"})
+    table.checkout_version(2).restore()
+    ours, theirs = (each.dataset(uri).delta(1).list_transactions() for each in (pennon, lance))
+    assert len(ours) == 8
+    assert plain(ours) == plain(theirs)
+    assert pennon.dataset(uri).get_transactions(2) == [ours[-1], ours[-2]]
+
+    table = pennon.dataset(uri)
+    table.optimize.compact_files()
+    (group,) = table.read_transaction(table.version).operation.groups
+    assert (len(group.old_fragments), len(group.new_fragments)) == (2, 1)
+    lance.dataset(uri).create_scalar_index("id", "BTREE")
+    assert table.read_transaction(table.latest_version).operation == Operation.Opaque("CreateIndex")

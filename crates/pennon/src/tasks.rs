@@ -79,3 +79,16 @@ where
     done.sort_unstable_by_key(|(index, _)| *index);
     Ok(done.into_iter().map(|(_, result)| result).collect())
 }
+
+/// Gives the executor a turn. Unlike tokio's, this wakes any executor at once.
+pub(crate) async fn yield_now() {
+    let mut first = true;
+    let once = |context: &mut Context<'_>| {
+        if !std::mem::take(&mut first) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    };
+    std::future::poll_fn(once).await;
+}

@@ -8,9 +8,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypedDict, TypeVar
 
-from . import _native
+from . import _native, _transactions
 from ._arguments import at_least, check_others, optional
 from ._handle import Handle
+from ._operations import Transaction
 from ._tags import Reference, Tags, on_main
 
 Same = TypeVar("Same", bound="History")
@@ -65,6 +66,16 @@ class History(Handle):
         history = sorted(self._table.versions(), reverse=descending)
         page = history[at_least(0, "offset", offset) :][: optional(0, "limit", limit)]
         return [_describe(self._table.checkout(number)) for number in page]
+
+    def read_transaction(self, version: int) -> Transaction | None:
+        """What made a version, if that was recorded."""
+        return _transactions.read(self._table.checkout(at_least(0, "version", version)))
+
+    def get_transactions(self, recent_transactions: int = 10) -> list[Transaction | None]:
+        """What made this version and those before it that remain, newest first."""
+        count = at_least(0, "recent_transactions", recent_transactions)
+        past = [number for number in self._table.versions() if number <= self.version]
+        return [self.read_transaction(number) for number in past[::-1][:count]]
 
     def checkout_version(self: Same, version: Reference) -> Same:
         """Another version of the table, by number or tag, in the same session."""

@@ -8,9 +8,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from . import _native
+from . import _native, _transactions
 from ._arguments import at_least, check_others
 from ._handle import Handle
+from ._operations import Transaction
 from ._scanner import Columns
 
 
@@ -32,6 +33,14 @@ class DatasetDelta:
     def get_deleted_row_ids(self) -> pa.RecordBatchReader:
         """The `_rowid` of each row that is gone."""
         return self._read("deleted")
+
+    def list_transactions(self) -> list[Transaction]:
+        """What made each version in the range, oldest first. This needs no stable row ids."""
+        begin, end = self._range
+        if begin > end:
+            raise ValueError(f"version {begin} comes after version {end}")
+        made = (_transactions.read(self._table.checkout(n)) for n in range(begin + 1, end + 1))
+        return [each for each in made if each is not None]
 
     def _read(self, kind: str, columns: Sequence[str] | None = None) -> pa.RecordBatchReader:
         batches = _native.DeltaBatches(self._table, *self._range, kind, columns)

@@ -39,6 +39,12 @@ class LanceOperation:
         """Any operation."""
 
     @dataclass
+    class Opaque(BaseOperation):
+        """A past operation that the other classes cannot express. It cannot be committed."""
+
+        name: str
+
+    @dataclass
     class Overwrite(BaseOperation):
         """Replaces the schema and all rows, or creates the table."""
 

@@ -4,6 +4,7 @@ mod fragment;
 mod operation;
 mod record;
 mod schema;
+mod transaction;
 
 use std::collections::BTreeMap;
 
@@ -34,7 +35,8 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         record::encode_row_ids,
         schema::arrow_schema,
         schema::number_schema,
-        schema::schema_fields
+        schema::schema_fields,
+        transaction::read_transaction
     );
     Ok(())
 }

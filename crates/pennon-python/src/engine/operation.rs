@@ -62,7 +62,7 @@ pub(crate) fn import(kind: &str, given: &Object<'_>) -> PyResult<Operation> {
             Operation::data_overlay(groups.concat())
         }
         "UpdateConfig" => Operation::UpdateConfig(config(given)?),
-        other => return Err(PyTypeError::new_err(format!("{other} is not an operation"))),
+        other => return Err(PyTypeError::new_err(format!("{other} cannot be committed"))),
     })
 }
 

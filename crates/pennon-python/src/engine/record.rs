@@ -145,7 +145,7 @@ impl OverlayEntry {
         Ok(parse(holder.encode_to_vec())?.overlays()[0].clone())
     }
 
-    fn from_message(overlay: pb::DataOverlayFile) -> PyResult<Self> {
+    pub(crate) fn from_message(overlay: pb::DataOverlayFile) -> PyResult<Self> {
         let list = |stored: &Vec<u8>| Ok(decode_offsets(stored)?.iter().collect());
         let offsets = match overlay.coverage {
             Some(Coverage::SharedOffsetBitmap(set)) => Offsets::Shared(list(&set)?),

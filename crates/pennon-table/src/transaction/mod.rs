@@ -90,6 +90,11 @@ impl Committed {
         Ok(Self(message))
     }
 
+    /// The format's `Transaction` message, with the fields that pennon knows.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.0.encode_to_vec()
+    }
+
     /// What tells it from all others.
     pub fn uuid(&self) -> &str {
         &self.0.uuid

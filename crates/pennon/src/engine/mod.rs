@@ -33,9 +33,9 @@ mod fragment;
 
 pub use pennon_format::{Field, FieldId, Schema};
 pub use pennon_table::{
-    ConfigUpdate, DataFile, DeletionFile, FileColumns, Fragment as FragmentRecord, KeyFilter,
-    LineageColumn, MapUpdate, Operation, Overlay, Placement, RewriteGroup, Sequence, Update,
-    UpdateMode,
+    Committed, ConfigUpdate, DataFile, DeletionFile, FileColumns, Fragment as FragmentRecord,
+    KeyFilter, LineageColumn, MapUpdate, Operation, Overlay, Placement, RewriteGroup, Sequence,
+    Update, UpdateMode,
 };
 pub use roaring::RoaringBitmap;
 
@@ -60,6 +60,11 @@ impl Dataset {
     /// The columns with their field ids, by which operations and files refer to them.
     pub fn stored_schema(&self) -> &Schema {
         self.manifest().schema()
+    }
+
+    /// The transaction that made this version, if it was recorded and is still there.
+    pub async fn transaction(&self) -> crate::Result<Option<Committed>> {
+        self.0.version.transaction(self.store()).await
     }
 
     /// The id for the first field of a new column.

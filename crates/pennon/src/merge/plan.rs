@@ -44,6 +44,8 @@ impl Plan {
             let keys = key.of(&batch)?;
             index.add(&keys)?;
             extent.widen(&keys)?;
+            // A source in memory never waits, and the caller may want to cancel.
+            crate::tasks::yield_now().await;
         }
         Ok(Self { filter: key.within(&extent)?, settings, given, key, spool, index })
     }
