@@ -7,6 +7,7 @@ use pennon_table::{DataFile, Fragment, Operation, Transaction};
 
 use super::retry::pause;
 use super::{Commit, Litter, Retries};
+use crate::history::History;
 use crate::write::{FileSettings, Limits, Shape, fragments};
 use crate::{Dataset, Error, Result, Source};
 
@@ -30,7 +31,8 @@ impl Change {
         Ok(Self { base: base.clone(), litter: Arc::new(Litter::new(base.store().clone())), files })
     }
 
-    /// Runs `work` on `base`, and then removes the files that it did not commit.
+    /// Runs `work` on `base`, and then removes the files that it did not commit. If a cleanup
+    /// has taken `base` and its files away, that is a retryable conflict.
     pub(crate) async fn once<T, F: Future<Output = Result<T>>>(
         base: &Dataset,
         work: impl FnOnce(Self) -> F,
@@ -39,7 +41,13 @@ impl Change {
         let litter = change.litter.clone();
         let done = work(change).await;
         litter.sweep().await;
-        done
+        match done {
+            Err(Error::NotFound { .. }) if is_cleaned_up(base).await => {
+                let reason = format!("version {} was cleaned up while in use", base.version());
+                Err(Error::conflict(base.store(), reason, true))
+            }
+            done => done,
+        }
     }
 
     /// As [`once`](Self::once), but after a retryable conflict runs `work` again on the latest
@@ -117,4 +125,10 @@ impl Change {
         let transaction = Transaction::new(self.base.version(), operation);
         Commit::new(self.litter.clone(), self.base.session(), Some(self.base.clone()), transaction)
     }
+}
+
+/// Whether the table has gone on, and is known to have lost this version.
+async fn is_cleaned_up(base: &Dataset) -> bool {
+    let (history, version) = (History::require(base.store()).await, base.version());
+    history.is_ok_and(|all| all.latest() > version && all.versions.binary_search(&version).is_err())
 }

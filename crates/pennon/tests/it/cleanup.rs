@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use pennon::{Dataset, Error, Store};
+use pennon::{Dataset, Error, Session, Store};
 
 use crate::faulty::Faulty;
 use crate::{files_under, ids, rows};
@@ -214,4 +214,23 @@ async fn writers_beside_it_lose_no_row() {
     let mut found = ids(table.checkout_latest().await.unwrap().scan()).await;
     found.sort_unstable();
     assert_eq!(found, Vec::from_iter(1..60));
+}
+
+#[tokio::test]
+async fn a_change_whose_files_are_cleaned_up_starts_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::local(folder.path()).unwrap();
+    let table = Dataset::write(&store, rows(0..3)).await.unwrap().append(rows(3..6)).await.unwrap();
+    let stale = Dataset::open(&store).session(&Session::default()).await.unwrap();
+    table.compact().await.unwrap().dataset.cleanup().retain_versions(1).await.unwrap();
+
+    let lost = stale.delete("id = 1").conflict_retries(0).await;
+    assert!(matches!(lost, Err(Error::Conflict { retryable: true, .. })), "{lost:?}");
+    let table = stale.delete("id = 1").await.unwrap().dataset;
+    assert_eq!(ids(table.scan()).await, [0, 2, 3, 4, 5]);
+
+    // A file that a remaining version lacks is no conflict.
+    std::fs::remove_dir_all(folder.path().join("data")).unwrap();
+    let table = Dataset::open(&store).session(&Session::default()).await.unwrap();
+    assert!(matches!(table.delete("id = 2").await, Err(Error::NotFound { .. })));
 }
