@@ -13,6 +13,8 @@ use crate::commit::Change;
 use crate::write::Shape;
 use crate::{Dataset, Error, Result, Source};
 
+const KEYS_AT_ONCE: usize = 1 << 18;
+
 pub(super) struct Plan {
     pub(super) settings: Settings,
     /// The table's fields that the source has.
@@ -41,11 +43,14 @@ impl Plan {
         let (mut batches, mut extent) =
             (spool.scan(key.columns().collect()).await?, Extent::default());
         while let Some(batch) = batches.try_next().await? {
-            let keys = key.of(&batch)?;
-            index.add(&keys)?;
-            extent.widen(&keys)?;
-            // A source in memory never waits, and the caller may want to cancel.
-            crate::tasks::yield_now().await;
+            for start in (0..batch.num_rows()).step_by(KEYS_AT_ONCE) {
+                let keys =
+                    key.of(&batch.slice(start, KEYS_AT_ONCE.min(batch.num_rows() - start)))?;
+                index.add(&keys)?;
+                extent.widen(&keys)?;
+                // A source in memory never waits, and the caller may want to cancel.
+                crate::tasks::yield_now().await;
+            }
         }
         Ok(Self { filter: key.within(&extent)?, settings, given, key, spool, index })
     }
