@@ -31,7 +31,7 @@ pub(super) async fn all(change: &Change, tasks: &[CompactionTask]) -> Result<Vec
     for (place, task) in tasks.iter().enumerate() {
         let mut change = change.clone();
         change.files.options.version = task.file_version;
-        change.files.limits = Limits { bytes: task.max_bytes, ..Limits::NONE };
+        change.files.limits = Limits { bytes: task.max_bytes, keys: true, ..Limits::NONE };
         let (start, rows) = (first_row(change.base(), task)?, task.rows());
         let cut = |n: u64| start + n * (rows / task.outputs) + n.min(rows % task.outputs);
         outputs.extend((0..task.outputs).map(|n| (place, change.clone(), cut(n)..cut(n + 1))));
@@ -74,7 +74,7 @@ fn first_row(base: &Dataset, task: &CompactionTask) -> Result<u64> {
     Ok(base.0.starts[first])
 }
 
-/// Writes the table's live `rows` as one fragment, or as more if they have too many bytes.
+/// Writes the table's live `rows` as one fragment, or as more if they do not fit one file.
 async fn output(change: Change, rows: Range<u64>) -> Result<Vec<Fragment>> {
     let base = change.base();
     let (mut scan, mut schema) =

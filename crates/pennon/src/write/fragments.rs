@@ -14,6 +14,7 @@ use pennon_io::unblock;
 use pennon_table::layout::{DATA_DIR, new_data_file_name};
 use pennon_table::{DataFile, FileColumns, Fragment};
 
+use super::dictionaries::Dictionaries;
 use super::shape::Converted;
 use super::{Shape, Source};
 use crate::commit::Litter;
@@ -32,17 +33,19 @@ pub(crate) struct FileSettings {
 pub(crate) struct Limits {
     pub(crate) rows: u64,
     pub(crate) bytes: u64,
+    /// Whether it is also full when a dictionary runs out of keys.
+    pub(crate) keys: bool,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { rows: 1 << 20, bytes: 90 << 30 }
+        Self { rows: 1 << 20, bytes: 90 << 30, keys: true }
     }
 }
 
 impl Limits {
     /// As much as a fragment can hold.
-    pub(crate) const NONE: Self = Self { rows: u64::MAX, bytes: u64::MAX };
+    pub(crate) const NONE: Self = Self { rows: u64::MAX, bytes: u64::MAX, keys: false };
 
     fn check(self) -> Result<()> {
         match self {
@@ -186,6 +189,10 @@ impl Filler {
         while !self.stop.load(Relaxed) {
             let Some((batch, step)) = self.next_batch()? else { break };
             let mut file = self.open.take().map_or_else(|| self.start_file(), Ok)?;
+            if self.limits.keys && !file.dictionaries.admit(&batch)? {
+                self.rest = Some((batch, step));
+                return Ok(Some(file));
+            }
             let room = (self.limits.rows - file.encoder.rows()) as usize;
             let (rows, all) = (batch.num_rows().min(step).min(room), batch.num_rows());
             file.encoder.write(&if rows == all { batch.clone() } else { batch.slice(0, rows) })?;
@@ -217,12 +224,14 @@ impl Filler {
         let name = new_data_file_name();
         let sink = self.litter.store.create(&format!("{DATA_DIR}/{name}"))?;
         let encoder = Encoder::new(sink, &self.shape.schema, &self.options)?;
-        Ok(NewFile { encoder, name, version: self.options.version, litter: self.litter.clone() })
+        let (version, litter) = (self.options.version, self.litter.clone());
+        Ok(NewFile { encoder, name, version, litter, dictionaries: Dictionaries::default() })
     }
 }
 
 struct NewFile {
     encoder: Encoder,
+    dictionaries: Dictionaries,
     name: String,
     version: pennon_format::FileVersion,
     litter: Arc<Litter>,

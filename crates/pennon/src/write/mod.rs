@@ -1,5 +1,6 @@
 //! Creates, appends to and overwrites tables, in two steps: write fragments, then commit them.
 
+mod dictionaries;
 pub(crate) mod fragments;
 mod shape;
 mod source;
@@ -76,8 +77,11 @@ impl Write {
     }
 
     /// The most rows in a fragment. The default is 1,048,576.
+    ///
+    /// A file also ends where a dictionary runs out of 8-bit keys, unless this is `u32::MAX` or more.
     pub fn max_rows_per_file(mut self, rows: u64) -> Self {
         self.settings.files.limits.rows = rows;
+        self.settings.files.limits.keys = rows < u32::MAX.into();
         self
     }
 

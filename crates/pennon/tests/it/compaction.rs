@@ -184,3 +184,35 @@ async fn a_stale_compaction_leaves_nothing_or_starts_again() {
     let done = stale.compact().await.unwrap().dataset;
     assert_eq!((sizes(&done), ids(done.scan()).await), (vec![35], Vec::from_iter(5..40)));
 }
+
+#[tokio::test]
+async fn no_fragment_gets_more_dictionary_values_than_keys() {
+    use arrow_array::types::Int8Type;
+    use arrow_array::{DictionaryArray, StructArray};
+
+    let part = |ids: std::ops::Range<i64>| {
+        let names: Vec<_> = ids.clone().map(|id| format!("name {}", id % 200)).collect();
+        let names: DictionaryArray<Int8Type> = names.iter().map(String::as_str).collect();
+        let nested = StructArray::from(crate::batch([("name", std::sync::Arc::new(names) as _)]));
+        crate::batch([("id", crate::ints(ids)), ("nested", std::sync::Arc::new(nested) as _)])
+    };
+    let sizes = |table: &Dataset| Vec::from_iter(table.fragments().map(|f| f.physical_rows()));
+    let mut table = Dataset::write(memory(), part(0..100)).await.unwrap();
+    for ids in [200..300, 300..400] {
+        table = table.append(part(ids)).await.unwrap();
+    }
+    let compacted = table.compact().await.unwrap().dataset;
+    assert_eq!(sizes(&compacted), [200, 100]);
+    let updated = compacted.update().set("id", "id + 1").await.unwrap().dataset;
+    assert_eq!(sizes(&updated), [200, 100]);
+    assert_eq!(ids(updated.scan()).await, Vec::from_iter((1..101).chain(201..401)));
+
+    let write = |scan| Dataset::write(memory(), pennon::Source::from(scan));
+    assert_eq!(sizes(&write(table.scan().stream().await.unwrap()).await.unwrap()), [200, 100]);
+    assert_eq!(
+        sizes(
+            &write(table.scan().stream().await.unwrap()).max_rows_per_file(u64::MAX).await.unwrap()
+        ),
+        [300]
+    );
+}
