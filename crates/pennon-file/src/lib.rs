@@ -29,6 +29,7 @@ mod attachment;
 mod column;
 mod field_plan;
 mod field_read;
+mod global_buffer;
 mod json;
 mod read;
 mod reader;

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use arrow_buffer::Buffer;
 use arrow_schema::DataType;
 use deepsize::{Context, DeepSizeOf};
 use pennon_format::{
@@ -12,6 +13,7 @@ use pennon_format::{
 };
 
 use crate::column::{Column, page_type_url};
+use crate::global_buffer::ReadGlobalBuffer;
 use crate::statistics::ReadStatistics;
 use crate::tail::{ReadTail, Tail};
 use crate::{FieldPlan, FieldRead};
@@ -96,6 +98,11 @@ impl FileReader {
         leaf_type: &DataType,
     ) -> impl Task<Output = Option<Arc<ZoneStatistics>>> + Send + use<'_> {
         ReadStatistics::new(self, column, leaf_type)
+    }
+
+    /// Reads bytes that belong to no column. Their numbers start at 1.
+    pub fn global_buffer(&self, number: u32) -> impl Task<Output = Buffer> + Send + use<'_> {
+        ReadGlobalBuffer::new(&self.tail, number)
     }
 
     /// Describes the pages of a column.

@@ -108,6 +108,20 @@ impl Tail {
         decode(self.slice(place)?, "its metadata")
     }
 
+    /// Where a global buffer other than the descriptor lies, and its checksum if the file has them.
+    pub(crate) fn global_buffer(&self, number: u32) -> Result<(Range<u64>, Option<u32>)> {
+        let buffers = self.footer.global_buffers;
+        ensure_intact!(
+            (1..buffers).contains(&number),
+            "global buffer {number} is wanted, but the file has {} beside its descriptor",
+            buffers - 1
+        );
+        let place = self.entry(self.footer.global_table, number)?;
+        ensure_intact!(place.end <= self.file_size(), "global buffer {number} is out of bounds");
+        let checksum = self.descriptor()?.buffer_checksums.get(number as usize - 1).copied();
+        Ok((place, checksum))
+    }
+
     fn slice(&self, range: Range<u64>) -> Result<&[u8]> {
         ensure_intact!(
             self.start <= range.start && range.end <= self.file_size(),
@@ -205,9 +219,14 @@ pub(crate) fn encode(
     schema: pb::file::Schema,
     rows: u64,
     columns: &[pb::file::v2::ColumnMetadata],
+    buffers: &[pb::file::v2::Attachment],
 ) -> Vec<u8> {
-    let descriptor =
-        pb::file::FileDescriptor { schema: Some(schema), length: rows, seal_version: SEAL_VERSION };
+    let descriptor = pb::file::FileDescriptor {
+        schema: Some(schema),
+        length: rows,
+        seal_version: SEAL_VERSION,
+        buffer_checksums: buffers.iter().map(|buffer| buffer.checksum).collect(),
+    };
     let mut bytes = descriptor.encode_to_vec();
     let position = |bytes: &[u8]| start + bytes.len() as u64;
     let global_entry = [start, bytes.len() as u64];
@@ -222,7 +241,8 @@ pub(crate) fn encode(
     let column_table = position(&bytes);
     bytes.extend(entries.iter().flat_map(|word| word.to_le_bytes()));
     let global_table = position(&bytes);
-    bytes.extend(global_entry.iter().flat_map(|word| word.to_le_bytes()));
+    let further = buffers.iter().flat_map(|buffer| [buffer.offset, buffer.size]);
+    bytes.extend(global_entry.into_iter().chain(further).flat_map(u64::to_le_bytes));
 
     let (major, minor) = if version == FileVersion::V2_0 { (0, 3) } else { version.numbers() };
     let after_checksum = [
@@ -231,7 +251,7 @@ pub(crate) fn encode(
         &first_column.to_le_bytes(),
         &column_table.to_le_bytes(),
         &global_table.to_le_bytes(),
-        &1u32.to_le_bytes(),
+        &(1 + buffers.len() as u32).to_le_bytes(),
         &(columns.len() as u32).to_le_bytes(),
         &(major as u16).to_le_bytes(),
         &(minor as u16).to_le_bytes(),

@@ -32,6 +32,7 @@
 
 mod checksum;
 mod deletion;
+mod index_kind;
 pub mod layout;
 mod lineage;
 mod manifest;
@@ -39,6 +40,7 @@ mod transaction;
 mod wire;
 
 pub use deletion::{DeletionFile, DeletionVector, NewDeletionFile};
+pub use index_kind::{IdDomain, IndexKind};
 pub use lineage::{LineageColumn, Placement, Sequence, SpillPolicy, SpilledRowLineage};
 pub use manifest::{
     BasePath, DataFile, FileColumns, Fragment, IndexEntry, Manifest, ManifestBuildConfig, Overlay,

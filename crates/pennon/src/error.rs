@@ -142,3 +142,23 @@ impl From<pennon_io::Error> for Error {
         }
     }
 }
+
+impl From<pennon_index::Error> for Error {
+    fn from(error: pennon_index::Error) -> Self {
+        match error {
+            pennon_index::Error::Format { source } => source.into(),
+            pennon_index::Error::Store { source } => source.into(),
+            pennon_index::Error::Caller { source } => match source.downcast() {
+                Ok(own) => *own,
+                Err(source) => Self::Input { source },
+            },
+            other => Self::invalid(other),
+        }
+    }
+}
+
+impl From<Error> for pennon_index::Error {
+    fn from(error: Error) -> Self {
+        Self::Caller { source: Box::new(error) }
+    }
+}

@@ -20,6 +20,7 @@ pub(super) struct Body<W: Write> {
     position: u64,
     version: FileVersion,
     columns: Vec<ColumnSoFar>,
+    global_buffers: Vec<pb::Attachment>,
 }
 
 #[derive(Default)]
@@ -32,7 +33,8 @@ struct ColumnSoFar {
 impl<W: Write> Body<W> {
     pub(super) fn new(sink: W, version: FileVersion, columns: usize) -> Self {
         let columns = (0..columns).map(|_| ColumnSoFar::default()).collect();
-        Self { sink: BufWriter::with_capacity(64 << 10, sink), position: 0, version, columns }
+        let sink = BufWriter::with_capacity(64 << 10, sink);
+        Self { sink, position: 0, version, columns, global_buffers: Vec::new() }
     }
 
     pub(super) fn position(&self) -> u64 {
@@ -85,6 +87,13 @@ impl<W: Write> Body<W> {
         }
     }
 
+    /// Gives the buffer's number. The descriptor is number 0.
+    pub(super) fn add_global_buffer(&mut self, bytes: &[u8]) -> io::Result<u32> {
+        let buffer = self.set_apart(bytes)?;
+        self.global_buffers.push(buffer);
+        Ok(self.global_buffers.len() as u32)
+    }
+
     /// Ends the file, and returns the sink and the file's size.
     pub(super) fn finish(
         mut self,
@@ -107,7 +116,7 @@ impl<W: Write> Body<W> {
         let schema =
             file::Schema { fields: schema.to_messages(), metadata: schema.metadata.clone() };
         let start = self.position.next_multiple_of(ALIGNMENT);
-        self.append(&tail::encode(start, version, schema, rows, &columns))?;
+        self.append(&tail::encode(start, version, schema, rows, &columns, &self.global_buffers))?;
         self.sink.flush()?;
         Ok((self.sink.into_inner().map_err(io::IntoInnerError::into_error)?, self.position))
     }
@@ -125,8 +134,12 @@ impl<W: Write> Body<W> {
         if bytes.len() <= attachment::MAX_INLINE {
             return Ok(pb::Attachment { inline: bytes, ..Default::default() });
         }
-        let (size, checksum) = (bytes.len() as u64, crc32c(&bytes));
-        Ok(pb::Attachment { inline: Vec::new(), offset: self.append(&bytes)?, size, checksum })
+        self.set_apart(&bytes)
+    }
+
+    fn set_apart(&mut self, bytes: &[u8]) -> io::Result<pb::Attachment> {
+        let (size, checksum) = (bytes.len() as u64, crc32c(bytes));
+        Ok(pb::Attachment { inline: Vec::new(), offset: self.append(bytes)?, size, checksum })
     }
 }
 

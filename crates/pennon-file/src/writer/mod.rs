@@ -212,6 +212,17 @@ impl<W: Write> FileWriter<W> {
         self.cut_pages(arrived_at.saturating_sub(HELD_BYTES))
     }
 
+    /// Stores bytes that belong to no column, and gives the number by which
+    /// [`FileReader::global_buffer`](crate::FileReader::global_buffer) finds them. The first is 1.
+    pub fn add_global_buffer(&mut self, bytes: &[u8]) -> Result<u32, WriteError> {
+        Ok(self.body.add_global_buffer(bytes)?)
+    }
+
+    /// Sets an entry of the schema's metadata.
+    pub fn set_metadata(&mut self, key: impl Into<String>, value: impl Into<Vec<u8>>) {
+        self.schema.metadata.insert(key.into(), value.into());
+    }
+
     /// The rows written so far.
     pub fn rows(&self) -> u64 {
         self.rows

@@ -11,6 +11,9 @@ pub struct FileDescriptor {
     /// seal here means that damage to its tag cannot pass for a file without checksums.
     #[prost(uint32, tag = "1000")]
     pub seal_version: u32,
+    /// pennon only. The CRC-32C of each global buffer after this one.
+    #[prost(fixed32, repeated, tag = "1001")]
+    pub buffer_checksums: ::prost::alloc::vec::Vec<u32>,
 }
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Schema {

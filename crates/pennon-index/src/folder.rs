@@ -1,0 +1,104 @@
+//! The directory of one segment or row map.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+
+use pennon_file::WriteOptions;
+use pennon_io::{IoCounters, Store};
+
+use crate::{Cache, IndexFile, IndexFileWriter, Result, Scope, StoredFile};
+
+/// A directory of immutable Lance files, and the cache for what is read of them. Clones are cheap.
+#[derive(Clone, Debug)]
+pub struct Folder {
+    scope: Scope,
+    files: Arc<[StoredFile]>,
+    pub(crate) cache: Cache,
+    pub(crate) counters: Option<Arc<IoCounters>>,
+}
+
+impl Folder {
+    /// The directory `path` of `store`. Nothing is read.
+    pub fn new(store: Store, path: impl Into<String>, cache: Cache) -> Self {
+        Self { scope: Scope::new(store, path), files: Arc::default(), cache, counters: None }
+    }
+
+    /// Tells it the sizes of its files, which saves a request for each.
+    #[must_use]
+    pub fn with_files(self, files: impl IntoIterator<Item = StoredFile>) -> Self {
+        Self { files: files.into_iter().collect(), ..self }
+    }
+
+    /// The same folder, which counts its reads in `counters` too.
+    #[must_use]
+    pub fn counted(&self, counters: Arc<IoCounters>) -> Self {
+        Self { counters: Some(counters), ..self.clone() }
+    }
+
+    /// The same folder with no cache, for reading it once from end to end.
+    #[must_use]
+    pub fn uncached(&self) -> Self {
+        Self { cache: Cache::new(0), ..self.clone() }
+    }
+
+    /// Where it is.
+    pub fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
+    /// The names of its files.
+    pub async fn list(&self) -> Result<Vec<String>> {
+        match &*self.files {
+            [] => Ok(self.scope.store().list(self.scope.path()).await?),
+            known => Ok(known.iter().map(|file| file.name.clone()).collect()),
+        }
+    }
+
+    /// Opens a file, or finds it in the cache.
+    pub async fn open(&self, name: &str) -> Result<IndexFile> {
+        let size = self.files.iter().find(|file| file.name == name).map(|file| file.size);
+        IndexFile::open(self, self.child(name), size.filter(|size| *size > 0)).await
+    }
+
+    /// Starts a file. This blocks, as do the writer's methods.
+    pub fn create(
+        &self,
+        name: &str,
+        schema: &arrow_schema::Schema,
+        options: &WriteOptions,
+    ) -> Result<IndexFileWriter> {
+        IndexFileWriter::new(
+            self.scope.store().create(self.child(name).path())?,
+            name,
+            schema,
+            options,
+        )
+    }
+
+    /// The `T` that is cached for this folder under `item`.
+    pub fn get<T: Any + Send + Sync>(&self, item: u64) -> Option<Arc<T>> {
+        self.cache.get(&self.scope, item)
+    }
+
+    /// Caches `value`, which takes `bytes` of memory.
+    pub fn keep<T: Any + Send + Sync>(&self, item: u64, value: T, bytes: usize) -> Arc<T> {
+        let value = Arc::new(value);
+        self.cache.keep(&self.scope, item, value.clone(), bytes);
+        value
+    }
+
+    fn child(&self, name: &str) -> Scope {
+        let path = match self.scope.path() {
+            "" => name.to_owned(),
+            folder => format!("{folder}/{name}"),
+        };
+        Scope::new(self.scope.store().clone(), path)
+    }
+}
+
+impl fmt::Display for Folder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.scope.fmt(f)
+    }
+}

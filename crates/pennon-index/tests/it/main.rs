@@ -1,0 +1,3 @@
+//! Segments built and searched through the public interface.
+
+mod folders;
