@@ -62,7 +62,7 @@ pub use pennon_expr as expr;
 pub use pennon_format::{FileVersion, FragmentId, RowAddress};
 pub use pennon_io::{IoStats, Store, object_store};
 pub use read::Expression;
-pub use scan::{Scan, ScanStats, ScanStream};
+pub use scan::{Explanation, Scan, ScanStats, ScanStream};
 pub use session::Session;
 pub use take::Take;
 pub use versions::{Restore, Tag, Tags};

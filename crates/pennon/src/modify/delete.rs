@@ -1,13 +1,11 @@
 //! Deletes rows by listing them in deletion files. No data file is rewritten.
 
-use futures::TryStreamExt;
 use futures::future::BoxFuture;
 use pennon_expr::{Op, Predicate};
 use pennon_table::Operation;
 
-use super::numbers;
 use crate::commit::{Change, Deleted, Retries, RowSet};
-use crate::read::{ROW_ADDRESS, scope};
+use crate::read::scope;
 use crate::{Dataset, Expression, Result, Scan};
 
 /// The predicate is recorded for people to read, in a manifest that every open loads.
@@ -115,9 +113,5 @@ fn is_true(predicate: &Expression, dataset: &Dataset) -> Result<bool> {
 
 /// The rows that a scan gives. Only its filter's columns are read.
 pub(crate) async fn matching_rows(scan: Scan) -> Result<RowSet> {
-    let (mut batches, mut rows) = (scan.columns([ROW_ADDRESS]).stream().await?, RowSet::default());
-    while let Some(batch) = batches.try_next().await? {
-        rows.add(numbers(&batch, 0));
-    }
-    Ok(rows)
+    scan.matching_rows(&Default::default()).await
 }

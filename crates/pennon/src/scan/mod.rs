@@ -3,7 +3,9 @@
 //! A [`cursor`] cuts the rows into pieces, a [`worker`] reads one piece from statistics to batches,
 //! and the [`stream`] keeps a bounded number of pieces under way.
 
+mod costs;
 mod cursor;
+mod explain;
 mod filter;
 mod stream;
 mod worker;
@@ -12,13 +14,19 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::types::UInt64Type;
 use arrow_schema::SchemaRef;
 use futures::TryStreamExt;
 
+pub(crate) use self::costs::Costs;
+pub use self::costs::ScanStats;
 use self::cursor::Cursor;
+pub use self::explain::Explanation;
 use self::filter::Filter;
-pub use self::stream::{ScanStats, ScanStream};
+pub use self::stream::ScanStream;
 use self::worker::Worker;
+use crate::commit::RowSet;
 use crate::read::{CREATED_AT, Projection, ROW_ADDRESS, ROW_ID, UPDATED_AT, Wanted};
 use crate::{Dataset, Error, Expression, Result};
 
@@ -26,15 +34,16 @@ use crate::{Dataset, Error, Expression, Result};
 #[derive(Clone, Debug)]
 #[must_use = "nothing is read until the scan is streamed, collected or counted"]
 pub struct Scan {
-    dataset: Dataset,
+    pub(crate) dataset: Dataset,
     /// The table's rows that are scanned.
-    scope: Range<u64>,
-    wanted: Wanted,
-    filter: Option<Expression>,
-    offset: u64,
-    limit: u64,
-    batch_size: Option<usize>,
-    use_stats: bool,
+    pub(crate) scope: Range<u64>,
+    pub(crate) wanted: Wanted,
+    pub(crate) filter: Option<Expression>,
+    pub(crate) offset: u64,
+    pub(crate) limit: u64,
+    pub(crate) batch_size: Option<usize>,
+    pub(crate) use_stats: bool,
+    pub(crate) use_indices: bool,
 }
 
 impl Scan {
@@ -48,6 +57,7 @@ impl Scan {
             limit: u64::MAX,
             batch_size: None,
             use_stats: true,
+            use_indices: true,
         }
     }
 
@@ -129,6 +139,18 @@ impl Scan {
         self
     }
 
+    /// Whether a filter may look rows up in indexes, as it does by default. The rows are the same.
+    pub fn use_indices(mut self, use_indices: bool) -> Self {
+        self.use_indices = use_indices;
+        self
+    }
+
+    /// Says which indexes would serve which fragments, what would be skipped or scanned, and why.
+    /// This consults indexes and statistics, and reads no column.
+    pub async fn explain(&self) -> Result<Explanation> {
+        self.explain_filter().await
+    }
+
     /// The schema of the batches. This checks the columns and the filter, and reads nothing.
     pub fn schema(&self) -> Result<SchemaRef> {
         Ok(self.plan()?.0.schema.clone())
@@ -136,6 +158,23 @@ impl Scan {
 
     /// Starts the scan. Dropping the stream stops it.
     pub async fn stream(self) -> Result<ScanStream> {
+        self.stream_counted(Arc::default()).await
+    }
+
+    /// The rows in scope that pass the filter and are not deleted, whatever the offset and limit.
+    pub(crate) async fn matching_rows(&self, costs: &Arc<Costs>) -> Result<RowSet> {
+        let (wanted, offset, limit, batch_size) = (Wanted::default(), 0, u64::MAX, None);
+        let scan = Self { wanted, offset, limit, batch_size, ..self.clone() };
+        let mut batches = scan.columns([ROW_ADDRESS]).stream_counted(costs.clone()).await?;
+        let mut rows = RowSet::default();
+        while let Some(batch) = batches.try_next().await? {
+            rows.add(batch.column(0).as_primitive::<UInt64Type>().values());
+        }
+        Ok(rows)
+    }
+
+    /// Streams the rows in scope that pass the filter, and adds what that costs to `costs`.
+    pub(crate) async fn stream_counted(self, costs: Arc<Costs>) -> Result<ScanStream> {
         let (projection, filter) = self.plan()?;
         // Without a filter, the rows to skip are never read.
         let (rows, skip) = match filter {
@@ -143,7 +182,7 @@ impl Scan {
             _ => (self.window(), 0),
         };
         let enough = skip.saturating_add(self.limit);
-        let worker = Arc::new(Worker::new(self.dataset, projection, filter, enough));
+        let worker = Arc::new(Worker::new(self.dataset, projection, filter, enough, costs));
         let cursor = Cursor::new(&worker, rows, self.batch_size).await?;
         Ok(ScanStream::new(worker, cursor, skip, self.limit, self.batch_size))
     }

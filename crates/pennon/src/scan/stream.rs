@@ -4,14 +4,13 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use futures::stream::{self, BoxStream, Stream, StreamExt};
-use pennon_io::IoStats;
 
+use super::costs::{Costs, ScanStats};
 use super::cursor::{Cursor, Part};
 use super::worker::{Outcome, Worker};
 use crate::Result;
@@ -23,18 +22,9 @@ const REMOTE_PIECES: usize = 16;
 /// The batches of a scan, in order. None is empty. The stream ends after an error.
 #[must_use = "nothing is read unless the stream is polled"]
 pub struct ScanStream {
-    worker: Arc<Worker>,
+    schema: SchemaRef,
+    costs: Arc<Costs>,
     batches: BoxStream<'static, Result<RecordBatch>>,
-}
-
-/// What a scan has cost.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ScanStats {
-    /// Its reads of data files.
-    pub io: IoStats,
-    /// The rows that statistics ruled out, deleted ones included.
-    pub rows_skipped: u64,
 }
 
 impl ScanStream {
@@ -57,17 +47,27 @@ impl ScanStream {
         };
         let next =
             |mut state: State| async move { Ok(state.next().await?.map(|batch| (batch, state))) };
-        Self { worker, batches: stream::try_unfold(state, next).boxed() }
+        let (schema, costs) = (worker.projection.schema.clone(), worker.costs.clone());
+        Self::of(schema, costs, stream::try_unfold(state, next).boxed())
+    }
+
+    /// A stream of batches that are made in some other way. None may be empty.
+    pub(crate) fn of(
+        schema: SchemaRef,
+        costs: Arc<Costs>,
+        batches: BoxStream<'static, Result<RecordBatch>>,
+    ) -> Self {
+        Self { schema, costs, batches }
     }
 
     /// The schema of the batches.
     pub fn schema(&self) -> SchemaRef {
-        self.worker.projection.schema.clone()
+        self.schema.clone()
     }
 
     /// What the scan has cost so far.
     pub fn stats(&self) -> ScanStats {
-        ScanStats { io: self.worker.io.get(), rows_skipped: self.worker.rows_skipped.load(Relaxed) }
+        self.costs.get()
     }
 }
 
@@ -81,7 +81,7 @@ impl Stream for ScanStream {
 
 impl fmt::Debug for ScanStream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ScanStream").field("of", &self.worker.dataset).finish_non_exhaustive()
+        f.debug_struct("ScanStream").field("schema", &self.schema).finish_non_exhaustive()
     }
 }
 

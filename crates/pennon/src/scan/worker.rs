@@ -3,14 +3,14 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
 use arrow_buffer::BooleanBuffer;
 use arrow_select::filter::FilterBuilder;
 use pennon_expr::Verdict;
-use pennon_io::IoCounters;
 
+use super::costs::Costs;
 use super::cursor::Part;
 use super::filter::Filter;
 use crate::read::{Columns, OpenFragment, Projection, Rows, batch_of};
@@ -23,8 +23,7 @@ pub(super) struct Worker {
     filter: Option<Filter>,
     /// The scan ends once this many rows have matched.
     enough: u64,
-    pub(super) io: IoCounters,
-    pub(super) rows_skipped: AtomicU64,
+    pub(super) costs: Arc<Costs>,
 }
 
 /// What came of a piece.
@@ -41,9 +40,9 @@ impl Worker {
         projection: Arc<Projection>,
         filter: Option<Filter>,
         enough: u64,
+        costs: Arc<Costs>,
     ) -> Self {
-        let (io, rows_skipped) = Default::default();
-        Self { dataset, projection, filter, enough, io, rows_skipped }
+        Self { dataset, projection, filter, enough, costs }
     }
 
     /// Whether it is unknown how many rows have to be read.
@@ -85,9 +84,11 @@ impl Worker {
             return self.read_all(part, self.live(part, vec![part.rows.clone()]).await?).await;
         };
         let verdicts = part.verdicts.get_or_try_init(|| async {
-            let verdicts = filter.verdicts(&self.dataset, part.fragment, &self.io).await?;
+            let verdicts = filter.verdicts(&self.dataset, part.fragment, &self.costs.io).await?;
             let skipped = verdicts.iter().filter(|(_, verdict)| *verdict == Verdict::NoRow);
-            self.rows_skipped.fetch_add(skipped.map(|(run, _)| run.end - run.start).sum(), Relaxed);
+            self.costs
+                .rows_skipped
+                .fetch_add(skipped.map(|(run, _)| run.end - run.start).sum(), Relaxed);
             Result::<_>::Ok(verdicts)
         });
         let verdicts = verdicts.await?;
@@ -186,8 +187,8 @@ impl Worker {
             return Ok(Vec::new());
         }
         let fragment =
-            OpenFragment::open(&self.dataset, part.fragment, columns, Some(&self.io)).await?;
-        fragment.read_dense(&self.dataset, columns, rows, Some(&self.io)).await
+            OpenFragment::open(&self.dataset, part.fragment, columns, Some(&self.costs.io)).await?;
+        fragment.read_dense(&self.dataset, columns, rows, Some(&self.costs.io)).await
     }
 
     fn finish(&self, arrays: Vec<ArrayRef>, rows: usize) -> Result<Option<RecordBatch>> {
