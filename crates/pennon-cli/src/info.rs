@@ -29,7 +29,7 @@ pub(crate) async fn run(args: args::Info) -> Result {
         committed: committed.to_rfc3339_opts(SecondsFormat::Secs, true),
         deleted: table.fragments().map(|fragment| fragment.deleted_rows()).sum(),
         sizes: table.column_sizes().await?,
-        indexes: table.indexes()?,
+        indexes: table.indexes().await?,
         table,
     };
     let out = &mut io::stdout().lock();

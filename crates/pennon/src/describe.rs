@@ -1,10 +1,10 @@
-//! Reports on a table: its versions, its indexes, and where its bytes go.
+//! Reports on a table: its versions, and where its bytes go.
 
 use std::collections::HashMap;
 use std::time::SystemTime;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use pennon_format::{Field, FieldId, FragmentId};
+use pennon_format::FieldId;
 
 use crate::commit::COMMIT_MESSAGE;
 use crate::history::{History, Version};
@@ -27,20 +27,6 @@ pub struct VersionInfo {
     pub operation: Option<&'static str>,
     /// Its commit message.
     pub message: Option<String>,
-}
-
-/// An index that a table has, with all its segments taken together.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct IndexInfo {
-    /// Its name.
-    pub name: String,
-    /// Its kind, such as `/lance.table.BTreeIndexDetails`, if that was recorded.
-    pub type_url: Option<String>,
-    /// The dotted paths of the indexed columns.
-    pub columns: Vec<String>,
-    /// The fragments of this version that it is recorded to cover, ascending.
-    pub fragments: Vec<FragmentId>,
 }
 
 /// The room that a top-level column takes.
@@ -76,33 +62,6 @@ impl Dataset {
         described.try_filter_map(|info| std::future::ready(Ok(info))).try_collect().await
     }
 
-    /// The indexes of this version.
-    pub fn indexes(&self) -> Result<Vec<IndexInfo>> {
-        let manifest = self.manifest();
-        let blame = |error: pennon_format::Error| error.within(self.0.version.path(self.store()));
-        let mut indexes: Vec<IndexInfo> = Vec::new();
-        for entry in manifest.indices().map_err(blame)?.iter().filter(|entry| !entry.is_system()) {
-            let covered = entry.fragments().map_err(blame)?.into_iter().flatten();
-            // A damaged bitmap can name four billion fragments in a few bytes.
-            let highest = manifest.max_fragment_id();
-            let live = covered.take_while(|&id| Some(id) <= highest);
-            let live = live.filter(|&id| manifest.fragment(id).is_some());
-            match indexes.iter_mut().find(|index| index.name == entry.name()) {
-                Some(index) => index.fragments.extend(live),
-                None => indexes.push(IndexInfo {
-                    name: entry.name().into(),
-                    type_url: entry.type_url().map(Into::into),
-                    columns: (entry.fields())
-                        .filter_map(|id| path_of(&manifest.schema().fields, id))
-                        .collect(),
-                    fragments: live.collect(),
-                }),
-            }
-        }
-        indexes.iter_mut().for_each(|index| index.fragments.sort_unstable());
-        Ok(indexes)
-    }
-
     /// The size of each column, in the schema's order. This opens every data file.
     pub async fn column_sizes(&self) -> Result<Vec<ColumnSize>> {
         let (fields, fragments) = (&self.manifest().schema().fields, self.manifest().fragments());
@@ -136,11 +95,4 @@ impl Dataset {
         }
         Ok(sizes)
     }
-}
-
-fn path_of(fields: &[Field], id: FieldId) -> Option<String> {
-    fields.iter().find_map(|field| match field.id == id {
-        true => Some(field.name.clone()),
-        false => path_of(&field.children, id).map(|below| format!("{}.{below}", field.name)),
-    })
 }

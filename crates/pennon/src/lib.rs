@@ -34,10 +34,12 @@ mod error;
 pub mod file;
 mod fragment;
 mod history;
+mod index;
 mod lineage;
 mod location;
 mod merge;
 mod modify;
+mod progress;
 mod read;
 mod scan;
 mod session;
@@ -51,16 +53,24 @@ pub use columns::{AddColumns, AlterColumns, Alteration, ColumnsChanged, DropColu
 pub use compact::{Compact, CompactResult, CompactionPlan, CompactionTask, RewriteResult};
 pub use config::UpdateMetadata;
 pub use dataset::{Dataset, Open};
-pub use describe::{ColumnSize, IndexInfo, VersionInfo};
+pub use describe::{ColumnSize, VersionInfo};
 pub use error::{Error, Result};
 pub use fragment::{DataFileInfo, Fragment};
+pub use index::{
+    BuildSegment, CommitIndex, CreateIndex, DropIndex, IndexChange, IndexInfo, IndexPlan,
+    IndexSegment, IndexSpec, IndexStatistics, IndexTask, IndexesChanged, MergeSegments,
+    OptimizeIndexes, SegmentInfo,
+};
 pub use lineage::{Delta, DeltaStream};
 pub use location::Location;
 pub use merge::{MergeInsert, MergeMode, Merged};
 pub use modify::{Delete, DeleteResult, Update, UpdateResult};
 pub use pennon_expr as expr;
 pub use pennon_format::{FileVersion, FragmentId, RowAddress};
+pub use pennon_index::text::TextSettings;
+pub use pennon_index::{IdDomain, IndexKind};
 pub use pennon_io::{IoStats, Store, object_store};
+pub use progress::Progress;
 pub use read::Expression;
 pub use scan::{Explanation, Scan, ScanStats, ScanStream};
 pub use session::Session;

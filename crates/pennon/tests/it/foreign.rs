@@ -79,7 +79,7 @@ async fn an_append_keeps_indexes_and_the_naming() {
     let table = Dataset::open(folder.path()).await.unwrap();
     table.append(batch([("id", ints([1]))])).await.unwrap();
     assert!(folder.path().join("_versions/4.manifest").exists());
-    let indexes = table.checkout_latest().await.unwrap().indexes().unwrap();
+    let indexes = table.checkout_latest().await.unwrap().indexes().await.unwrap();
     let [index] = &indexes[..] else { panic!("{indexes:?}") };
     assert_eq!((&*index.name, &*index.columns[0]), ("by_id", "id"));
     assert_eq!(index.fragments, [FragmentId(0)]);

@@ -1,0 +1,128 @@
+//! Plans, builds and commits an index in one call.
+
+use std::path::PathBuf;
+
+use futures::future::BoxFuture;
+use pennon_format::FragmentId;
+use pennon_index::BuildOptions;
+
+use super::{IndexPlan, IndexSpec, IndexesChanged};
+use crate::progress::Reporter;
+use crate::{Dataset, Progress, Result};
+
+/// Builds and commits an index when awaited. Made by [`Dataset::create_index`].
+#[derive(Debug)]
+#[must_use = "nothing is indexed until this is awaited"]
+pub struct CreateIndex {
+    dataset: Dataset,
+    request: Request,
+    options: BuildOptions,
+    reporter: Reporter,
+    dry_run: bool,
+    message: Option<String>,
+}
+
+/// The arguments that decide a plan.
+#[derive(Debug)]
+pub(super) struct Request {
+    pub(super) spec: IndexSpec,
+    pub(super) fragments: Option<Vec<FragmentId>>,
+    pub(super) group_size: usize,
+    pub(super) replace: bool,
+    pub(super) allow_empty: bool,
+    pub(super) keep_other_kinds: bool,
+}
+
+impl Dataset {
+    /// Indexes the whole table, or with [`CreateIndex::fragments`] a part of it. It makes one
+    /// version, or none if there is nothing to do.
+    pub fn create_index(&self, spec: IndexSpec) -> CreateIndex {
+        let (fragments, allow_empty, keep_other_kinds) = Default::default();
+        let (group_size, replace) = (usize::MAX, true);
+        let request =
+            Request { spec, fragments, group_size, replace, allow_empty, keep_other_kinds };
+        let (options, reporter, dry_run, message) = Default::default();
+        CreateIndex { dataset: self.clone(), request, options, reporter, dry_run, message }
+    }
+}
+
+impl CreateIndex {
+    /// Indexes only these fragments. If the index exists, those that it covers are skipped, and
+    /// the others are added to it as new segments. An empty list or an unknown id is an error.
+    pub fn fragments(mut self, ids: impl IntoIterator<Item = FragmentId>) -> Self {
+        self.request.fragments = Some(ids.into_iter().collect());
+        self
+    }
+
+    /// The most fragments in one segment, and so in one task. By default there is one segment.
+    pub fn fragment_group_size(mut self, fragments: usize) -> Self {
+        self.request.group_size = fragments;
+        self
+    }
+
+    /// Whether an index of this name is built again and swapped, as it is by default, or is an
+    /// error. It does not apply together with [`fragments`](Self::fragments).
+    pub fn replace(mut self, replace: bool) -> Self {
+        self.request.replace = replace;
+        self
+    }
+
+    /// Whether a table with no fragments gets an index that covers none, for
+    /// [`Dataset::optimize_indexes`] to fill later. By default such a table is an error.
+    pub fn allow_empty(mut self, allow: bool) -> Self {
+        self.request.allow_empty = allow;
+        self
+    }
+
+    /// If no name is given and an index of another kind or column has the default one, leaves that
+    /// index alone and takes the name with `_2`, `_3` and so on after it.
+    pub fn keep_other_kinds(mut self, keep: bool) -> Self {
+        self.request.keep_other_kinds = keep;
+        self
+    }
+
+    /// The memory that all the tasks share, above which they spill. The default is 512 MiB.
+    pub fn memory_bytes(mut self, bytes: usize) -> Self {
+        self.options.memory_bytes = bytes;
+        self
+    }
+
+    /// Where they spill to. The default is the system's temporary folder.
+    pub fn spill_folder(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.options.spill_folder = folder.into();
+        self
+    }
+
+    /// Calls `report` as the work goes on, from any thread.
+    pub fn progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        self.reporter = Reporter::new(report);
+        self
+    }
+
+    /// Only plans, and reports what would change.
+    pub fn dry_run(mut self, dry_run: bool) -> Self {
+        self.dry_run = dry_run;
+        self
+    }
+
+    /// A message to record with the new version.
+    pub fn commit_message(mut self, message: impl Into<String>) -> Self {
+        self.message = Some(message.into());
+        self
+    }
+
+    /// The work as independent tasks, to run anywhere and then commit with
+    /// [`Dataset::commit_index`]. This reads none of the table's rows.
+    pub async fn plan(&self) -> Result<IndexPlan> {
+        super::pending()
+    }
+}
+
+impl IntoFuture for CreateIndex {
+    type Output = Result<IndexesChanged>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move { super::pending() })
+    }
+}

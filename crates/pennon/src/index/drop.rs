@@ -1,0 +1,46 @@
+//! Drops an index. Its files stay until a cleanup.
+
+use futures::future::BoxFuture;
+
+use super::IndexesChanged;
+use crate::{Dataset, Result};
+
+/// Commits when awaited. Made by [`Dataset::drop_index`].
+#[derive(Debug)]
+#[must_use = "nothing is dropped until this is awaited"]
+pub struct DropIndex {
+    dataset: Dataset,
+    name: String,
+    dry_run: bool,
+    message: Option<String>,
+}
+
+impl Dataset {
+    /// Drops all segments of an index, of whatever kind. Older versions keep it.
+    pub fn drop_index(&self, name: impl Into<String>) -> DropIndex {
+        DropIndex { dataset: self.clone(), name: name.into(), dry_run: false, message: None }
+    }
+}
+
+impl DropIndex {
+    /// Only checks the request, and reports what would change.
+    pub fn dry_run(mut self, dry_run: bool) -> Self {
+        self.dry_run = dry_run;
+        self
+    }
+
+    /// A message to record with the new version.
+    pub fn commit_message(mut self, message: impl Into<String>) -> Self {
+        self.message = Some(message.into());
+        self
+    }
+}
+
+impl IntoFuture for DropIndex {
+    type Output = Result<IndexesChanged>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move { super::pending() })
+    }
+}

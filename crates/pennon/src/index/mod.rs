@@ -1,0 +1,29 @@
+//! A table's indexes. An index is all the segments of one name, and a segment answers for some
+//! fragments. Queries scan the fragments that no segment covers, so partial coverage is normal.
+//!
+//! There is one way to build: a [`plan`] cuts the fragments into tasks, [`build`] makes a
+//! [`segment`] of each, anywhere, and [`commit`] guards them and commits them together.
+
+mod commit;
+mod create;
+mod drop;
+mod info;
+mod optimize;
+mod outcome;
+mod plan;
+mod segment;
+mod spec;
+
+pub use self::commit::CommitIndex;
+pub use self::create::CreateIndex;
+pub use self::drop::DropIndex;
+pub use self::info::{IndexInfo, IndexStatistics, SegmentInfo};
+pub use self::optimize::OptimizeIndexes;
+pub use self::outcome::{IndexChange, IndexesChanged};
+pub use self::plan::{IndexPlan, IndexTask};
+pub use self::segment::{BuildSegment, IndexSegment, MergeSegments};
+pub use self::spec::IndexSpec;
+
+fn pending<T>() -> crate::Result<T> {
+    Err(crate::Error::unsupported("building indexes")) // PENDING
+}

@@ -1,0 +1,96 @@
+//! Brings indexes up to date: indexes the fragments that they lack, and merges small segments.
+
+use std::path::PathBuf;
+
+use futures::future::BoxFuture;
+use pennon_index::BuildOptions;
+
+use super::IndexesChanged;
+use crate::progress::Reporter;
+use crate::{Dataset, Progress, Result};
+
+/// Commits when awaited. Made by [`Dataset::optimize_indexes`].
+#[derive(Debug)]
+#[must_use = "nothing is indexed until this is awaited"]
+pub struct OptimizeIndexes {
+    dataset: Dataset,
+    names: Option<Vec<String>>,
+    merge_last: Option<usize>,
+    rebuild: bool,
+    options: BuildOptions,
+    reporter: Reporter,
+    dry_run: bool,
+    message: Option<String>,
+}
+
+impl Dataset {
+    /// Has each index cover the whole table, and merges its small segments. Only the fragments
+    /// that an index lacks are read. It makes one version, or none if there is nothing to do.
+    ///
+    /// Indexes of kinds that pennon does not build stay as they are.
+    pub fn optimize_indexes(&self) -> OptimizeIndexes {
+        let (names, merge_last, rebuild, options, reporter, dry_run, message) = Default::default();
+        let dataset = self.clone();
+        OptimizeIndexes { dataset, names, merge_last, rebuild, options, reporter, dry_run, message }
+    }
+}
+
+impl OptimizeIndexes {
+    /// Only these indexes. An unknown name, or one that pennon cannot build, is an error.
+    pub fn names(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.names = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Makes one segment of the new rows and this many of the latest segments, whatever their
+    /// sizes. With 0 the new rows get a segment of their own.
+    pub fn merge_last(mut self, segments: usize) -> Self {
+        self.merge_last = Some(segments);
+        self
+    }
+
+    /// Builds each index again from the table, as one segment with the same settings.
+    pub fn rebuild(mut self, rebuild: bool) -> Self {
+        self.rebuild = rebuild;
+        self
+    }
+
+    /// The memory above which the work spills. The default is 512 MiB.
+    pub fn memory_bytes(mut self, bytes: usize) -> Self {
+        self.options.memory_bytes = bytes;
+        self
+    }
+
+    /// Where it spills to. The default is the system's temporary folder.
+    pub fn spill_folder(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.options.spill_folder = folder.into();
+        self
+    }
+
+    /// Calls `report` as the work goes on, from any thread.
+    pub fn progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        self.reporter = Reporter::new(report);
+        self
+    }
+
+    /// Only plans, and reports what would change.
+    pub fn dry_run(mut self, dry_run: bool) -> Self {
+        self.dry_run = dry_run;
+        self
+    }
+
+    /// A message to record with the new version.
+    pub fn commit_message(mut self, message: impl Into<String>) -> Self {
+        self.message = Some(message.into());
+        self
+    }
+}
+
+impl IntoFuture for OptimizeIndexes {
+    type Output = Result<IndexesChanged>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move { super::pending() })
+    }
+}
