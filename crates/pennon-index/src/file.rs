@@ -13,6 +13,7 @@ use pennon_file::{FieldPlan, FileReader, FileWriter, WriteError, WriteOptions};
 use pennon_format::{Error as Fault, Schema};
 use pennon_io::{File, IoCounters, Sink};
 
+use crate::folder::Watcher;
 use crate::{Cache, Error, Folder, Result, Scope};
 
 /// A finished file of a [`Folder`].
@@ -158,18 +159,25 @@ pub struct IndexFileWriter {
     writer: FileWriter<Sink>,
     name: String,
     path: String,
+    scope: Scope,
+    /// Last, so that it outlives the unfinished file.
+    watcher: Watcher,
 }
 
 impl IndexFileWriter {
     pub(crate) fn new(
-        sink: Sink,
+        scope: Scope,
         name: &str,
         schema: &arrow_schema::Schema,
         options: &WriteOptions,
+        watcher: Watcher,
     ) -> Result<Self> {
+        watcher.note(&scope);
+        let sink = scope.store().create(scope.path())?;
         let path = sink.path().to_owned();
         let writer = FileWriter::new(sink, &Schema::from_arrow(schema)?, options);
-        Ok(Self { writer: writer.map_err(|error| named(&path, error))?, name: name.into(), path })
+        let writer = writer.map_err(|error| named(&path, error))?;
+        Ok(Self { writer, name: name.into(), path, scope, watcher })
     }
 
     /// Adds rows.
@@ -192,6 +200,7 @@ impl IndexFileWriter {
     /// Completes the file and syncs its content.
     pub fn finish(self) -> Result<StoredFile> {
         let (sink, summary) = self.writer.finish().map_err(|error| named(&self.path, error))?;
+        self.watcher.note(&self.scope);
         sink.finish()?;
         Ok(StoredFile { name: self.name, size: summary.size })
     }

@@ -16,18 +16,43 @@ pub struct Folder {
     files: Arc<[StoredFile]>,
     pub(crate) cache: Cache,
     pub(crate) counters: Option<Arc<IoCounters>>,
+    watcher: Watcher,
+}
+
+/// Hears of each file that is written. See [`Folder::watched`].
+#[derive(Clone, Default)]
+pub(crate) struct Watcher(Option<Arc<dyn Fn(String) + Send + Sync>>);
+
+impl Watcher {
+    pub(crate) fn note(&self, file: &Scope) {
+        self.0.iter().for_each(|note| note(file.path().into()));
+    }
+}
+
+impl fmt::Debug for Watcher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Watcher").finish_non_exhaustive()
+    }
 }
 
 impl Folder {
     /// The directory `path` of `store`. Nothing is read.
     pub fn new(store: Store, path: impl Into<String>, cache: Cache) -> Self {
-        Self { scope: Scope::new(store, path), files: Arc::default(), cache, counters: None }
+        let (files, counters, watcher) = Default::default();
+        Self { scope: Scope::new(store, path), files, cache, counters, watcher }
     }
 
     /// Tells it the sizes of its files, which saves a request for each.
     #[must_use]
     pub fn with_files(self, files: impl IntoIterator<Item = StoredFile>) -> Self {
         Self { files: files.into_iter().collect(), ..self }
+    }
+
+    /// Calls `note` with a file's path in the store when the file is started, and again just before
+    /// it appears. `note` lives as long as any clone or writer, so it may remove what they leave.
+    #[must_use]
+    pub fn watched(self, note: impl Fn(String) + Send + Sync + 'static) -> Self {
+        Self { watcher: Watcher(Some(Arc::new(note))), ..self }
     }
 
     /// The same folder, which counts its reads in `counters` too.
@@ -68,12 +93,7 @@ impl Folder {
         schema: &arrow_schema::Schema,
         options: &WriteOptions,
     ) -> Result<IndexFileWriter> {
-        IndexFileWriter::new(
-            self.scope.store().create(self.child(name).path())?,
-            name,
-            schema,
-            options,
-        )
+        IndexFileWriter::new(self.child(name), name, schema, options, self.watcher.clone())
     }
 
     /// The `T` that is cached for this folder under `item`.

@@ -75,12 +75,24 @@ impl Litter {
             if let Err(error) = self.store.delete(&path).await {
                 tracing::warn!(%error, "a file of a failed write could not be removed");
             }
+            self.discard_own_folder(&path);
+        }
+    }
+
+    /// A folder such as `_indices/UUID` belongs to its files, and goes with the last of them.
+    fn discard_own_folder(&self, path: &str) {
+        if let Some((folder, _)) = path.rsplit_once('/').filter(|(folder, _)| folder.contains('/'))
+        {
+            self.store.discard_folder(folder);
         }
     }
 }
 
 impl Drop for Litter {
     fn drop(&mut self) {
-        self.release().iter().for_each(|path| self.store.discard(path));
+        for path in self.release() {
+            self.store.discard(&path);
+            self.discard_own_folder(&path);
+        }
     }
 }
