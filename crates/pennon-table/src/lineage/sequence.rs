@@ -26,6 +26,8 @@ pub struct Sequence {
     pub(super) pieces: Vec<Piece>,
     /// The position after each piece.
     ends: Vec<u32>,
+    /// The pieces that do not lie wholly above the one before. Between them a search can bisect.
+    descents: Vec<u32>,
 }
 
 impl Sequence {
@@ -126,6 +128,9 @@ impl Sequence {
                 self.ends.push(end);
                 return;
             }
+            if piece.low <= last.high {
+                self.descents.push(self.pieces.len() as u32);
+            }
         }
         self.pieces.push(piece);
         self.ends.push(end);
@@ -218,12 +223,21 @@ impl Sequence {
     /// Calls `found(i, offset)` for each offset that holds `wanted[i]`. `wanted` ascends. The
     /// offsets of one value come in ascending order.
     pub fn find(&self, wanted: &[u64], mut found: impl FnMut(usize, u32)) {
-        for (piece, end) in self.pieces.iter().zip(&self.ends) {
-            let first = wanted.partition_point(|&value| value < piece.low);
-            let within = wanted[first..].iter().take_while(|&&value| value <= piece.high);
-            for (i, &value) in within.enumerate() {
-                piece.find(value, |at| found(first + i, end - piece.len + at));
+        let mut place = 0;
+        for stop in self.descents.iter().map(|&stop| stop as usize).chain([self.pieces.len()]) {
+            let mut i = 0;
+            while place < stop && i < wanted.len() {
+                let (piece, value) = (&self.pieces[place], wanted[i]);
+                if value < piece.low {
+                    i += gallop(&wanted[i..], |&value| value < piece.low);
+                } else if value > piece.high {
+                    place += gallop(&self.pieces[place..stop], |piece| piece.high < value);
+                } else {
+                    piece.find(value, |at| found(i, self.ends[place] - piece.len + at));
+                    i += 1;
+                }
             }
+            place = stop;
         }
     }
 
@@ -244,6 +258,15 @@ impl Sequence {
     }
 }
 
+/// Like `partition_point`, in time that grows with the answer and not with the slice.
+fn gallop<T>(items: &[T], passed: impl Fn(&T) -> bool) -> usize {
+    let mut reach = 1;
+    while items.get(reach).is_some_and(&passed) {
+        reach *= 2;
+    }
+    reach / 2 + items[reach / 2..reach.min(items.len())].partition_point(passed)
+}
+
 fn count(values: u64) -> u32 {
     u32::try_from(values).expect("a sequence has at most u32::MAX values")
 }
@@ -257,6 +280,6 @@ impl PartialEq for Sequence {
 impl DeepSizeOf for Sequence {
     fn deep_size_of_children(&self, _: &mut Context) -> usize {
         let held: usize = self.pieces.iter().map(Piece::heap_bytes).sum();
-        held + self.pieces.capacity() * (size_of::<Piece>() + 4)
+        held + self.pieces.capacity() * (size_of::<Piece>() + 4) + 4 * self.descents.capacity()
     }
 }
