@@ -11,8 +11,10 @@ use futures::future::BoxFuture;
 use pennon_format::{FileVersion, FragmentId};
 use pennon_io::Store;
 use pennon_table::Manifest;
+use tokio::sync::OnceCell;
 
 use crate::history::{History, Version};
+use crate::index::Catalog;
 use crate::read::{FragmentFiles, Projections};
 use crate::session::OpenFile;
 use crate::take::By;
@@ -34,6 +36,7 @@ pub(crate) struct Snapshot {
     pub(crate) shows_deleted: bool,
     physical: OnceLock<Dataset>,
     pub(crate) projections: Projections,
+    pub(crate) catalog: Arc<OnceCell<Arc<Catalog>>>,
     /// Set if this is no table but a view of one file.
     pub(crate) lone_file: Option<Arc<OpenFile>>,
     schema: OnceLock<SchemaRef>,
@@ -50,6 +53,7 @@ impl Snapshot {
             starts: std::iter::once(0).chain(ends).collect(),
             files: fragments.iter().map(|_| OnceLock::new()).collect(),
             projections: Projections::default(),
+            catalog: Arc::default(),
             shows_deleted: false,
             physical: OnceLock::new(),
             lone_file: None,
@@ -126,6 +130,7 @@ impl Dataset {
                 view.starts[index + 1] = view.starts[index] + u64::from(fragment.physical_rows());
             }
             (view.files, view.lone_file) = (files.clone(), lone_file.clone());
+            view.catalog = self.0.catalog.clone();
             Self(Arc::new(Snapshot { shows_deleted: true, ..view }))
         };
         self.0.physical.get_or_init(view).clone()

@@ -1,7 +1,8 @@
 //! What tables share between reads: open files with their page plans, deletion vectors and
-//! spilled lineage.
+//! spilled lineage, and under a budget of their own, the parts of indexes and row maps.
 //!
-//! The values of users' columns are never kept. An entry's weight is never less than its size.
+//! The values of users' columns are never kept, but as an index's keys. An entry's weight is never
+//! less than its size.
 
 use std::fmt;
 use std::sync::Arc;
@@ -15,12 +16,13 @@ use pennon_table::{DeletionVector, Sequence};
 
 use crate::Result;
 
-/// A cache with a byte budget, and I/O counters. Clones share both.
+/// Caches with byte budgets, and I/O counters. Clones share them.
 ///
 /// Each opened table has a session of its own unless it is given one.
 #[derive(Clone)]
 pub struct Session {
     cache: Arc<moka::sync::Cache<Arc<Key>, Entry, foldhash::fast::RandomState>>,
+    indexes: pennon_index::Cache,
     counters: Arc<IoCounters>,
 }
 
@@ -70,6 +72,8 @@ impl OpenFile {
 impl Session {
     /// The budget of [`Session::default`]: 1 GiB.
     pub const DEFAULT_CACHE_BYTES: u64 = 1 << 30;
+    /// The budget for indexes, unless [`Session::with_index_cache`] sets another: 1 GiB.
+    pub const DEFAULT_INDEX_CACHE_BYTES: u64 = 1 << 30;
 
     /// A session that keeps up to `cache_bytes` of file metadata, deletion vectors and row lineage.
     pub fn new(cache_bytes: u64) -> Self {
@@ -87,10 +91,24 @@ impl Session {
             .eviction_policy(EvictionPolicy::lru())
             .weigher(weigh)
             .build_with_hasher(Default::default());
-        Self { cache: Arc::new(cache), counters: Arc::default() }
+        let indexes = pennon_index::Cache::new(Self::DEFAULT_INDEX_CACHE_BYTES);
+        Self { cache: Arc::new(cache), indexes, counters: Arc::default() }
     }
 
-    /// The bytes that the cache holds now.
+    /// A new session with the same budget for files, which keeps up to `bytes` of indexes and
+    /// row maps.
+    #[must_use]
+    pub fn with_index_cache(self, bytes: u64) -> Self {
+        let files = self.cache.policy().max_capacity().unwrap_or(Self::DEFAULT_CACHE_BYTES);
+        Self { indexes: pennon_index::Cache::new(bytes), ..Self::new(files) }
+    }
+
+    /// The bytes of indexes and row maps that it holds now.
+    pub fn cached_index_bytes(&self) -> u64 {
+        self.indexes.bytes()
+    }
+
+    /// The bytes of file metadata, deletion vectors and row lineage that it holds now.
     pub fn cached_bytes(&self) -> u64 {
         self.cache.run_pending_tasks();
         self.cache.weighted_size()
@@ -103,6 +121,10 @@ impl Session {
 
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.counters, &other.counters)
+    }
+
+    pub(crate) fn index_cache(&self) -> &pennon_index::Cache {
+        &self.indexes
     }
 
     /// `store`, counting its I/O here.

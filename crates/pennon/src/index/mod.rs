@@ -4,16 +4,21 @@
 //! There is one way to build: a [`plan`] cuts the fragments into tasks, [`build`] makes a
 //! [`segment`] of each, anywhere, and [`commit`] guards them and commits them together.
 
+mod catalog;
 mod commit;
 mod create;
 mod drop;
 mod info;
+mod locate;
+mod locate_ids;
+mod locate_live;
 mod optimize;
 mod outcome;
 mod plan;
 mod segment;
 mod spec;
 
+pub(crate) use self::catalog::{Catalog, Index, Segment};
 pub use self::commit::CommitIndex;
 pub use self::create::CreateIndex;
 pub use self::drop::DropIndex;

@@ -60,7 +60,7 @@ impl Dataset {
         Ok(self.0.files[index].get_or_init(|| Box::new(files)))
     }
 
-    pub(super) fn store_at(&self, base: Option<&str>) -> Result<Store> {
+    pub(crate) fn store_at(&self, base: Option<&str>) -> Result<Store> {
         match base {
             None => Ok(self.store().clone()),
             Some(base) if self.store().is_local() => {

@@ -1,0 +1,145 @@
+//! From the ids that a segment stores to where those rows are now.
+//!
+//! Each call takes the version whose catalog the segment is from. It gives only addresses that
+//! exist, in the segment's own coverage. Reads of row maps are counted in `counters`.
+
+use std::sync::Arc;
+
+use pennon_format::{FragmentId, RowAddress};
+use pennon_index::{DROPPED, IdDomain, RowSet};
+use pennon_io::IoCounters;
+use pennon_table::LineageColumn;
+use roaring::RoaringBitmap;
+
+use super::catalog::Segment;
+use super::locate_ids::{Found, IdDirectory};
+use crate::{Dataset, Result};
+
+impl Segment {
+    /// Whether its ids are stable row ids, and not addresses.
+    pub(crate) fn holds_stable_ids(&self, dataset: &Dataset) -> bool {
+        self.domain == IdDomain::RowId && dataset.has_stable_row_ids()
+    }
+
+    /// The present addresses of the rows that it stores as `ids`. Deleted rows may be among them.
+    pub(crate) async fn locate(
+        &self,
+        dataset: &Dataset,
+        mut ids: RowSet,
+        _counters: Option<&Arc<IoCounters>>,
+    ) -> Result<RowSet> {
+        if self.holds_stable_ids(dataset) {
+            return Box::pin(self.locate_stable(dataset, ids)).await;
+        }
+        ids.retain_bitmaps(|fragment| self.coverage.contains(fragment));
+        let rows = |fragment| self.rows_of(dataset, fragment);
+        if ids.bitmaps().all(|(fragment, offsets)| offsets.max() < Some(rows(fragment))) {
+            return Ok(ids);
+        }
+        let existing = |(fragment, offsets): (u32, &RoaringBitmap)| {
+            let mut all = RoaringBitmap::new();
+            all.insert_range(0..rows(fragment));
+            (fragment, all & offsets)
+        };
+        Ok(RowSet::from_bitmaps(ids.bitmaps().map(existing)))
+    }
+
+    /// Replaces each stored id by its row's present address, or by [`DROPPED`]. They come in any
+    /// order and may repeat. A deleted row may get either.
+    pub(crate) async fn locate_each(
+        &self,
+        dataset: &Dataset,
+        ids: &mut [u64],
+        _counters: Option<&Arc<IoCounters>>,
+    ) -> Result<()> {
+        if self.holds_stable_ids(dataset) {
+            return Box::pin(self.locate_each_stable(dataset, ids)).await;
+        }
+        let mut last = (u32::MAX, 0);
+        for id in ids {
+            let (fragment, offset) = (RowAddress(*id).fragment().0, RowAddress(*id).offset());
+            if fragment != last.0 {
+                last = (fragment, self.rows_of(dataset, fragment));
+            }
+            if offset >= last.1 {
+                *id = DROPPED;
+            }
+        }
+        Ok(())
+    }
+
+    /// The physical rows of a covered fragment, and 0 for any other.
+    fn rows_of(&self, dataset: &Dataset, fragment: u32) -> u32 {
+        let covered = self.coverage.contains(fragment).then_some(FragmentId(fragment));
+        covered.and_then(|id| dataset.manifest().fragment(id)).map_or(0, |it| it.physical_rows())
+    }
+
+    /// The covered fragments, each with its index.
+    pub(super) fn fragments<'a>(
+        &'a self,
+        dataset: &'a Dataset,
+    ) -> impl Iterator<Item = (usize, &'a pennon_table::Fragment)> + Send {
+        let all = dataset.manifest().fragments().iter().enumerate();
+        all.filter(|(_, fragment)| self.coverage.contains(fragment.id().0))
+    }
+
+    async fn find(&self, dataset: &Dataset, ids: &[u64]) -> Result<Vec<Found>> {
+        if ids.is_empty() {
+            return Ok(Vec::new());
+        }
+        let directory = self.directory.get_or_try_init(|| IdDirectory::new(dataset, self));
+        directory.await?.find(dataset, ids).await
+    }
+
+    async fn locate_stable(&self, dataset: &Dataset, ids: RowSet) -> Result<RowSet> {
+        let id_of = |index: usize| dataset.manifest().fragments()[index].id().0;
+        // A stored set of a few bytes can name more ids than memory holds.
+        if ids.len() > dataset.count_rows().max(1 << 16) {
+            let mut parts = Vec::new();
+            for index in self.fragments(dataset).map(|(index, _)| index).collect::<Vec<_>>() {
+                let own = dataset.lineage(index, LineageColumn::RowId, None).await?;
+                let offsets = own.iter().zip(0..).filter(|(id, _)| ids.contains(*id));
+                parts.push((id_of(index), bitmap_of(offsets.map(|(_, at)| at).collect())));
+            }
+            return Ok(RowSet::from_bitmaps(parts));
+        }
+        let found = self.find(dataset, &Vec::from_iter(ids.iter())).await?;
+        Ok(RowSet::from_bitmaps(found.into_iter().map(|Found { fragment, rows }| {
+            (id_of(fragment), bitmap_of(rows.iter().map(|&(_, offset)| offset).collect()))
+        })))
+    }
+
+    /// An update leaves a deleted row with the same id behind, so only live rows count here.
+    async fn locate_each_stable(&self, dataset: &Dataset, ids: &mut [u64]) -> Result<()> {
+        let sorted = (!ids.is_sorted_by(|a, b| a < b)).then(|| {
+            let mut sorted = ids.to_vec();
+            sorted.sort_unstable();
+            sorted.dedup();
+            sorted
+        });
+        let wanted = sorted.as_deref().unwrap_or(ids);
+        let mut addresses = vec![DROPPED; wanted.len()];
+        for Found { fragment, rows } in self.find(dataset, wanted).await? {
+            let id = dataset.manifest().fragments()[fragment].id();
+            let deleted = dataset.deletions(fragment).await?;
+            for (at, offset) in rows {
+                if !deleted.as_ref().is_some_and(|deleted| deleted.contains(offset.into())) {
+                    addresses[at] = RowAddress::new(id, offset).0;
+                }
+            }
+        }
+        match sorted {
+            None => ids.copy_from_slice(&addresses),
+            Some(sorted) => {
+                ids.iter_mut().for_each(|id| *id = addresses[sorted.partition_point(|it| it < id)]);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The offsets are distinct.
+fn bitmap_of(mut offsets: Vec<u32>) -> RoaringBitmap {
+    offsets.sort_unstable();
+    RoaringBitmap::from_sorted_iter(offsets).expect("they were just sorted")
+}
