@@ -1,29 +1,20 @@
 //! The full-text index.
 
-use arrow_schema::DataType;
+#![allow(dead_code, unused_imports)] // PENDING
 
+mod codec;
+mod header;
+mod names;
+mod settings;
+mod tokenizer;
+mod write;
+
+pub use self::settings::TextSettings;
+pub use self::tokenizer::{Token, Tokenizer};
 use crate::{BuildOptions, Folder, Input, Result, SegmentBuilder, StoredFile};
 
 fn pending<T>() -> Result<T> {
     Err(pennon_format::Error::unsupported("full-text indexes").into()) // PENDING
-}
-
-/// How text becomes tokens.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct TextSettings {}
-
-impl TextSettings {
-    pub(crate) async fn of_segment(_: &Folder) -> Result<Self> {
-        pending()
-    }
-
-    pub(crate) fn details(&self) -> Vec<u8> {
-        Vec::new() // PENDING
-    }
-
-    pub(crate) fn check(&self, _: &DataType) -> Result<()> {
-        pending()
-    }
 }
 
 pub(crate) fn builder(
