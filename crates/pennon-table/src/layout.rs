@@ -11,6 +11,12 @@ pub const DATA_DIR: &str = "data";
 pub const TRANSACTIONS_DIR: &str = "_transactions";
 /// The directory of deletion files.
 pub const DELETIONS_DIR: &str = "_deletions";
+/// The directory of index segments, each of which has a folder.
+pub const INDICES_DIR: &str = "_indices";
+/// The directory of row maps, each of which has a folder.
+pub const ROW_MAPS_DIR: &str = "_fri";
+/// The file in the folder of a row map.
+pub(crate) const ROW_MAP: &str = "stable_partition.lance";
 /// The file that names a recent version. Write it after each commit: pylance's commits rely on it.
 pub const HINT_PATH: &str = "_versions/latest_version_hint.json";
 
@@ -82,6 +88,16 @@ pub fn decode_hint(bytes: &[u8]) -> Option<u64> {
 pub fn new_data_file_name() -> String {
     let random = Uuid::new_v4().as_u128();
     format!("{:024b}{:026x}.lance", random >> 104, random & ((1 << 104) - 1))
+}
+
+/// The folder of a new index segment.
+pub fn index_folder(id: Uuid) -> String {
+    format!("{INDICES_DIR}/{id}")
+}
+
+/// The file of a new row map.
+pub fn row_map_path(id: Uuid) -> String {
+    format!("{ROW_MAPS_DIR}/{id}/{ROW_MAP}")
 }
 
 /// Where a file that a manifest names is.

@@ -36,6 +36,7 @@ mod index_kind;
 pub mod layout;
 mod lineage;
 mod manifest;
+mod reuse;
 mod transaction;
 mod wire;
 
@@ -46,8 +47,12 @@ pub use manifest::{
     BasePath, DataFile, FileColumns, Fragment, IndexEntry, Manifest, ManifestBuildConfig, Overlay,
     amend_manifest, build_manifest,
 };
+pub use reuse::{
+    FragReuseLedger, FragmentDigest, Mapping, RowAddrRemap, RowMap, SegmentCoverage, Transition,
+};
 pub use roaring::RoaringBitmap;
 pub use transaction::{
-    Committed, ConfigUpdate, Conflict, ConflictCheck, KeyFilter, MapUpdate, Operation, Rebased,
-    RewriteGroup, Transaction, Update, UpdateMode,
+    Committed, ConfigUpdate, Conflict, ConflictCheck, CreateIndex, KeyFilter, MapUpdate, Operation,
+    Rebased, RewriteGroup, Transaction, Update, UpdateMode,
 };
+pub use uuid::Uuid;

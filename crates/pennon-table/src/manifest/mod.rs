@@ -8,6 +8,7 @@ mod codec;
 mod data_file;
 mod fragment;
 mod index;
+mod indexes;
 mod overlay;
 mod spill;
 

@@ -31,6 +31,12 @@ impl Operation {
                 };
                 (102, with(message.encode_to_vec(), 1, fragments))
             }
+            Self::CreateIndex(change) => {
+                let mut message = Vec::new();
+                change.added.iter().for_each(|entry| wire::put(1, &entry.stored, &mut message));
+                change.removed.iter().for_each(|entry| wire::put(2, &entry.stored, &mut message));
+                (103, message)
+            }
             Self::Rewrite { groups } => {
                 let mut message = Vec::new();
                 for group in groups {

@@ -1,6 +1,7 @@
 //! What a commit intends, and what other commits did.
 
 mod conflict;
+mod create_index;
 mod encode;
 mod key_filter;
 mod operation;
@@ -13,6 +14,7 @@ use prost::Message;
 use uuid::Uuid;
 
 pub use self::conflict::{Conflict, ConflictCheck, Rebased};
+pub use self::create_index::CreateIndex;
 pub use self::key_filter::KeyFilter;
 pub use self::operation::{ConfigUpdate, MapUpdate, Operation, RewriteGroup, Update, UpdateMode};
 use crate::{checksum, layout, wire};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pennon_format::{FieldId, FragmentId, Schema};
 use roaring::RoaringBitmap;
 
-use crate::{DataFile, Fragment, KeyFilter, Overlay};
+use crate::{CreateIndex, DataFile, Fragment, KeyFilter, Overlay};
 
 /// A change to a table. [`build_manifest`](crate::build_manifest) refuses one that does not fit
 /// the table.
@@ -40,6 +40,8 @@ pub enum Operation {
     },
     /// Changes rows, and may delete and insert some.
     Update(Update),
+    /// Adds, replaces or drops index segments.
+    CreateIndex(CreateIndex),
     /// Stores the same rows in other fragments, as a compaction does.
     #[non_exhaustive]
     Rewrite {
@@ -255,6 +257,7 @@ impl Operation {
             Self::Overwrite { .. } => "Overwrite",
             Self::Delete { .. } => "Delete",
             Self::Update(_) => "Update",
+            Self::CreateIndex(_) => "CreateIndex",
             Self::Rewrite { .. } => "Rewrite",
             Self::ReserveFragments { .. } => "ReserveFragments",
             Self::Merge { .. } => "Merge",

@@ -158,6 +158,7 @@ impl Builder<'_> {
                 self.delete(updated_fragments, removed_fragments)
             }
             Operation::Update(update) => self.update(update),
+            Operation::CreateIndex(_) => Err(Error::unsupported("CreateIndex")), // PENDING
             Operation::Rewrite { groups } => self.rewrite(groups),
             Operation::ReserveFragments { count } => self.reserve(*count),
             Operation::Merge { schema, fragments, preserves_nullability } => {

@@ -1,0 +1,55 @@
+//! A change to a table's indexes.
+
+use crate::{IndexEntry, Operation};
+
+/// The content of an [`Operation::CreateIndex`]. What it removes may depend on the version on
+/// which it lands.
+#[derive(Clone, Debug)]
+pub struct CreateIndex {
+    pub(crate) intent: Intent,
+    pub(crate) added: Vec<IndexEntry>,
+    pub(crate) removed: Vec<IndexEntry>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Intent {
+    Add,
+    Rebuild,
+    Replace,
+}
+
+impl CreateIndex {
+    /// The new segments.
+    pub fn added(&self) -> &[IndexEntry] {
+        &self.added
+    }
+
+    /// The segments that it is known to remove.
+    pub fn removed(&self) -> &[IndexEntry] {
+        &self.removed
+    }
+}
+
+impl Operation {
+    /// Adds segments to the indexes of their names, or creates those. An existing segment stays if
+    /// the new ones cover none of its fragments, and goes if they cover all. Anything between is
+    /// refused, as is another kind of index that does not cover the whole table.
+    pub fn add_segments(segments: Vec<IndexEntry>) -> Self {
+        Self::on_indexes(Intent::Add, segments, Vec::new())
+    }
+
+    /// Puts `segments` in the place of all that have their names, whatever their kind.
+    pub fn rebuild_index(segments: Vec<IndexEntry>) -> Self {
+        Self::on_indexes(Intent::Rebuild, segments, Vec::new())
+    }
+
+    /// Removes exactly `removed`, and adds segments that were made from the version that the
+    /// transaction read: a merge, a remap or an optimization, or with none to add, a drop.
+    pub fn replace_segments(removed: Vec<IndexEntry>, added: Vec<IndexEntry>) -> Self {
+        Self::on_indexes(Intent::Replace, added, removed)
+    }
+
+    fn on_indexes(intent: Intent, added: Vec<IndexEntry>, removed: Vec<IndexEntry>) -> Self {
+        Self::CreateIndex(CreateIndex { intent, added, removed })
+    }
+}
