@@ -2,6 +2,7 @@
 
 #![allow(dead_code, unused_imports)] // PENDING
 
+mod build;
 mod codec;
 mod header;
 mod names;
@@ -9,20 +10,13 @@ mod settings;
 mod tokenizer;
 mod write;
 
+pub(crate) use self::build::builder;
 pub use self::settings::TextSettings;
 pub use self::tokenizer::{Token, Tokenizer};
 use crate::{BuildOptions, Folder, Input, Result, SegmentBuilder, StoredFile};
 
 fn pending<T>() -> Result<T> {
     Err(pennon_format::Error::unsupported("full-text indexes").into()) // PENDING
-}
-
-pub(crate) fn builder(
-    _: &TextSettings,
-    _: Folder,
-    _: &BuildOptions,
-) -> Result<Box<dyn SegmentBuilder>> {
-    pending()
 }
 
 pub(crate) async fn merge(
