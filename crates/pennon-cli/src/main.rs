@@ -5,6 +5,7 @@ mod cast;
 mod column;
 mod config;
 mod error;
+mod explain;
 mod export;
 mod format;
 mod import;
@@ -52,6 +53,7 @@ async fn run(command: Command) -> Result {
         Command::Scan(args) => query::scan(args).await,
         Command::Take(args) => query::take(args).await,
         Command::Count(args) => query::count(args).await,
+        Command::Explain(args) => explain::run(args).await,
         Command::Info(args) => info::run(args).await,
         Command::Delete(args) => modify::delete(args).await,
         Command::Update(args) => modify::update(args).await,

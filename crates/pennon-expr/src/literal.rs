@@ -72,7 +72,8 @@ impl Literal {
         self.0.as_boolean_opt()?.iter().next()?
     }
 
-    pub(crate) fn as_str(&self) -> Option<&str> {
+    /// The value, if it is text.
+    pub fn as_str(&self) -> Option<&str> {
         match self.data_type() {
             DataType::Utf8 => self.0.as_string::<i32>().iter().next()?,
             DataType::LargeUtf8 => self.0.as_string::<i64>().iter().next()?,

@@ -20,6 +20,11 @@ impl Predicate {
         bind::condition(expr, schema).map(Self)
     }
 
+    /// The `AND` of `conjuncts`, in their order. They must be bound to the same schema.
+    pub fn all(conjuncts: impl IntoIterator<Item = Self>) -> Self {
+        Self(bind::all(conjuncts.into_iter().map(|conjunct| conjunct.0).collect()))
+    }
+
     /// The typed tree.
     pub fn as_bound(&self) -> &Bound {
         &self.0

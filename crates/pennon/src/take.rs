@@ -11,6 +11,7 @@ use arrow_array::{ArrayRef, RecordBatch, UInt64Array};
 use futures::future::{BoxFuture, try_join_all};
 
 use crate::read::{OpenFragment, Projection, Rows, Wanted, batch_of, concat};
+use crate::scan::Costs;
 use crate::tasks::{fan_out, workers};
 use crate::{Dataset, Error, Expression, Result};
 
@@ -33,6 +34,7 @@ pub struct Take {
     by: By,
     skip_missing: bool,
     wanted: Wanted,
+    costs: Option<Arc<Costs>>,
 }
 
 /// What the numbers given to a take are.
@@ -53,11 +55,21 @@ impl Take {
             by: By::Position,
             skip_missing: false,
             wanted: Wanted::default(),
+            costs: None,
         }
     }
 
     pub(crate) fn by(self, by: By) -> Self {
         Self { by, ..self }
+    }
+
+    pub(crate) fn wanted(self, wanted: Wanted) -> Self {
+        Self { wanted, ..self }
+    }
+
+    /// Counts its reads as those of a scan.
+    pub(crate) fn counted(self, costs: &Arc<Costs>) -> Self {
+        Self { costs: Some(costs.clone()), ..self }
     }
 
     /// In a take by id or by address, leaves out rows that are deleted or never existed. By
@@ -118,7 +130,7 @@ impl Take {
     }
 
     fn prepare(self) -> Result<(Job, Vec<u64>)> {
-        let Self { dataset, scope, mut rows, wanted, .. } = self;
+        let Self { dataset, scope, mut rows, wanted, costs, .. } = self;
         let projection = Projection::of(&dataset, &wanted)?;
         for row in &mut rows {
             if *row >= scope.end - scope.start {
@@ -126,7 +138,7 @@ impl Take {
             }
             *row += scope.start;
         }
-        Ok((Job { dataset, projection }, rows))
+        Ok((Job { dataset, projection, costs }, rows))
     }
 }
 
@@ -161,6 +173,7 @@ impl IntoFuture for Take {
 struct Job {
     dataset: Dataset,
     projection: Arc<Projection>,
+    costs: Option<Arc<Costs>>,
 }
 
 /// Rows that are read together from one fragment.
@@ -189,7 +202,7 @@ impl Job {
 
     /// The rows at these positions in the table: as one batch, unless `several` are welcome.
     async fn read(&self, rows: &[u64], several: bool) -> Result<Vec<RecordBatch>> {
-        let Self { dataset, projection } = self;
+        let Self { dataset, projection, .. } = self;
         let (columns, count) = (&projection.columns, rows.len());
         let Some(&first) = rows.first() else {
             return Ok(vec![RecordBatch::new_empty(projection.schema.clone())]);
@@ -259,8 +272,8 @@ impl Job {
                 offsets.into_iter().map(|row| row..row + 1).collect()
             }
         };
-        let fragment =
-            OpenFragment::open(&self.dataset, index, &self.projection.columns, None).await?;
+        let (columns, io) = (&self.projection.columns, self.costs.as_ref().map(|costs| &costs.io));
+        let fragment = OpenFragment::open(&self.dataset, index, columns, io).await?;
         Ok(Part { fragment, rows })
     }
 
@@ -269,7 +282,8 @@ impl Job {
     }
 
     async fn read_columns(&self, part: &Part, which: Range<usize>) -> Result<Vec<ArrayRef>> {
-        part.fragment.read(&self.dataset, &self.projection.columns, which, &part.rows, None).await
+        let io = self.costs.as_ref().map(|costs| &costs.io);
+        part.fragment.read(&self.dataset, &self.projection.columns, which, &part.rows, io).await
     }
 
     /// The arrays of each part. A unit is a whole part if there are many, and else one column of one.

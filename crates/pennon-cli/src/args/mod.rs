@@ -43,6 +43,10 @@ pub(crate) enum Command {
     #[command(after_help = "Example:
   pennon count flights.lance --where \"dep_delay IS NULL\"")]
     Count(Count),
+    /// Say which indexes serve a condition, and what is skipped or scanned
+    #[command(after_help = "Example:
+  pennon explain flights.lance --where \"dest = 'SFO' AND dep_delay > 60\"")]
+    Explain(Explain),
     /// Describe a table: its rows, columns, sizes and indexes
     #[command(after_help = "Example:
   pennon info flights.lance --json")]
@@ -205,6 +209,17 @@ pub(crate) struct Count {
     pub table: Table,
     #[command(flatten)]
     pub filter: Filter,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Explain {
+    #[command(flatten)]
+    pub table: Table,
+    #[command(flatten)]
+    pub filter: Filter,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Debug, Args)]

@@ -181,7 +181,7 @@ fn not(condition: Bound) -> Result<Bound> {
     }
 }
 
-fn all(conditions: Vec<Bound>) -> Bound {
+pub(crate) fn all(conditions: Vec<Bound>) -> Bound {
     junction(Op::And, false, conditions)
 }
 

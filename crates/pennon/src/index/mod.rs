@@ -15,6 +15,8 @@ mod locate_live;
 mod optimize;
 mod outcome;
 mod plan;
+mod query;
+mod query_notes;
 mod segment;
 mod spec;
 
@@ -26,6 +28,8 @@ pub use self::info::{IndexInfo, IndexStatistics, SegmentInfo};
 pub use self::optimize::OptimizeIndexes;
 pub use self::outcome::{IndexChange, IndexesChanged};
 pub use self::plan::{IndexPlan, IndexTask};
+pub(crate) use self::query::{SCATTERED_ROWS, Selection};
+pub(crate) use self::query_notes::{Notes, counted, listed};
 pub use self::segment::{BuildSegment, IndexSegment, MergeSegments};
 pub use self::spec::IndexSpec;
 

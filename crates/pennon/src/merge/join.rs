@@ -76,7 +76,8 @@ impl Plan {
             joined.inserts.extend((0..).zip(is_matched).filter(|row| !row.1).map(|row| row.0));
         }
         if let Missing::Delete(filter) = &self.settings.missing {
-            joined.deletes = unmatched(table, filter.as_ref(), &matched).await?;
+            let scan = table.scan().use_indices(self.settings.use_indices);
+            joined.deletes = unmatched(scan, filter.as_ref(), &matched).await?;
         }
         if matches!(self.settings.matched, Matched::Delete) {
             for (fragment, offsets) in matched.0 {
@@ -96,7 +97,8 @@ impl Plan {
             return Ok(stream::empty().boxed());
         }
         let mut scan = scan.nested_columns(self.key.columns()).with_row_address(true);
-        if let Some(filter) = &self.filter {
+        scan = scan.use_indices(self.settings.use_indices);
+        if let Some(filter) = self.lookup.as_ref().or(self.filter.as_ref()) {
             scan = scan.filter(filter.clone());
         }
         let plan = self.clone();
@@ -142,13 +144,8 @@ pub(super) fn last(batch: &RecordBatch) -> &[u64] {
     batch.column(batch.num_columns() - 1).as_primitive::<UInt64Type>().values()
 }
 
-async fn unmatched(
-    table: &Dataset,
-    filter: Option<&Expression>,
-    matched: &RowSet,
-) -> Result<RowSet> {
-    let mut rows =
-        matching_rows(filter.cloned().into_iter().fold(table.scan(), Scan::filter)).await?;
+async fn unmatched(scan: Scan, filter: Option<&Expression>, matched: &RowSet) -> Result<RowSet> {
+    let mut rows = matching_rows(filter.cloned().into_iter().fold(scan, Scan::filter)).await?;
     rows.0.retain(|fragment, offsets| {
         if let Some(matched) = matched.0.get(fragment) {
             *offsets -= matched;

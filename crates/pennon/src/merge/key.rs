@@ -79,6 +79,30 @@ impl Key {
         Ok(parts.collect::<Result<Vec<_>>>()?.join(", "))
     }
 
+    /// The place of the first part that an index of `table` can look up.
+    pub(super) async fn indexed_part(&self, table: &Dataset) -> Result<Option<usize>> {
+        for (at, part) in self.parts.iter().enumerate() {
+            // Filters do not compare intervals.
+            let compares =
+                !matches!(part.value.data_type(), DataType::Interval(_) | DataType::Null);
+            if compares && table.finds_keys(&part.path).await? {
+                return Ok(Some(at));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A filter that passes every row whose key has one of `values` in the part at this place.
+    pub(super) fn among(&self, part: usize, values: &[ArrayRef]) -> Result<Expr> {
+        let mut listed = Vec::new();
+        for values in values {
+            for row in (0..values.len()).filter(|&row| values.is_valid(row)) {
+                listed.push(Literal::from_array(values, row)?);
+            }
+        }
+        Ok(self.parts[part].column.clone().is_in(listed))
+    }
+
     /// A filter that passes every row whose key is in `extent`, and that statistics can answer.
     pub(super) fn within(&self, extent: &Extent) -> Result<Option<Expr>> {
         let mut terms = Vec::new();

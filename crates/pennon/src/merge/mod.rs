@@ -1,9 +1,9 @@
 //! Merge-insert: joins a source to the table on a key, and updates, inserts and deletes by that.
 //!
 //! The source is read once, into a [`spool`], and its keys go into an [`index`]. Each try then
-//! [`join`]s by scanning the table's key columns, which gives row numbers and addresses only, and
-//! writes whole [`rows`] or whole [`columns`]. Memory grows with the source's keys and with the
-//! matches, not with the table.
+//! [`join`]s by reading the table's key columns, all or where an index of the table finds the
+//! source's keys. That gives row numbers and addresses only. It then writes whole [`rows`] or whole
+//! [`columns`]. Memory grows with the source's keys and with the matches, not with the table.
 
 mod columns;
 mod condition;
@@ -74,6 +74,7 @@ struct Settings {
     missing: Missing,
     mode: MergeMode,
     dry_run: bool,
+    use_indices: bool,
     memory_budget: u64,
     retries: Retries,
     file_version: Option<FileVersion>,
@@ -125,6 +126,7 @@ impl Dataset {
             missing: Missing::Keep,
             mode: MergeMode::Auto,
             dry_run: false,
+            use_indices: true,
             memory_budget: 128 << 20,
             retries: Retries::default(),
             file_version: None,
@@ -187,6 +189,12 @@ impl MergeInsert {
     /// How updated rows are stored.
     pub fn write_mode(mut self, mode: MergeMode) -> Self {
         self.settings.mode = mode;
+        self
+    }
+
+    /// Whether keys may be looked up in an index, as they are by default. The result is the same.
+    pub fn use_indices(mut self, use_indices: bool) -> Self {
+        self.settings.use_indices = use_indices;
         self
     }
 

@@ -14,6 +14,9 @@ use crate::write::Shape;
 use crate::{Dataset, Error, Result, Source};
 
 const KEYS_AT_ONCE: usize = 1 << 18;
+/// Keys are looked up in an index if they are this few, or the table has so many rows for each.
+const FEW_KEYS: u64 = 64;
+const ROWS_PER_KEY: u64 = 4096;
 
 pub(super) struct Plan {
     pub(super) settings: Settings,
@@ -24,6 +27,8 @@ pub(super) struct Plan {
     pub(super) index: KeyIndex,
     /// Passes at least the rows that can match.
     pub(super) filter: Option<Expr>,
+    /// Does so too, by naming keys that an index of the table can look up.
+    pub(super) lookup: Option<Expr>,
 }
 
 impl Plan {
@@ -42,17 +47,25 @@ impl Plan {
         let spool = Spool::fill(source, shape, settings.memory_budget).await?;
         let (mut batches, mut extent) =
             (spool.scan(key.columns().collect()).await?, Extent::default());
+        let mut listed = match settings.use_indices {
+            true => key.indexed_part(table).await?.map(|part| (part, Vec::new())),
+            false => None,
+        };
+        let most_listed = FEW_KEYS.max(table.count_rows() / ROWS_PER_KEY);
         while let Some(batch) = batches.try_next().await? {
             for start in (0..batch.num_rows()).step_by(KEYS_AT_ONCE) {
                 let keys =
                     key.of(&batch.slice(start, KEYS_AT_ONCE.min(batch.num_rows() - start)))?;
                 index.add(&keys)?;
                 extent.widen(&keys)?;
+                listed = listed.filter(|_| index.len() as u64 <= most_listed);
+                listed.iter_mut().for_each(|(part, values)| values.push(keys[*part].clone()));
                 // A source in memory never waits, and the caller may want to cancel.
                 crate::tasks::yield_now().await;
             }
         }
-        Ok(Self { filter: key.within(&extent)?, settings, given, key, spool, index })
+        let lookup = listed.map(|(part, values)| key.among(part, &values)).transpose()?;
+        Ok(Self { filter: key.within(&extent)?, lookup, settings, given, key, spool, index })
     }
 
     /// Refuses a later version in which a column of the source is no longer what it was.

@@ -9,6 +9,7 @@ use tokio::sync::OnceCell;
 use super::filter::Verdicts;
 use super::worker::Worker;
 use crate::Result;
+use crate::index::SCATTERED_ROWS;
 use crate::tasks::workers;
 
 /// The most rows in a part, and the decoded bytes that it aims not to exceed.
@@ -86,7 +87,11 @@ impl Cursor {
             && let Some((part, row_bytes)) = self.next_part(worker)
         {
             let setup = COLUMN_BYTES * (worker.projection.columns.len() as u64 + 1);
-            let decoded = row_bytes.saturating_mul(part.rows.end - part.rows.start);
+            let Range { start, end } = part.rows;
+            let picked = worker.picked(part.fragment);
+            let picked = picked.map(|rows| rows.range_cardinality(start as u32..end as u32));
+            let rows = picked.map_or(u64::MAX, |rows| rows * SCATTERED_ROWS).min(end - start);
+            let decoded = row_bytes.saturating_mul(rows);
             bytes = bytes.saturating_add(decoded).saturating_add(setup);
             piece.push(part);
             // A piece's parts are read in turn, which would add up a remote store's latencies.
@@ -106,6 +111,10 @@ impl Cursor {
                     current.rows.start = run.end;
                 }
             }
+            if let Some(picked) = worker.picked(current.fragment) {
+                let next = picked.range(current.rows.start as u32..).next();
+                current.rows.start = next.map_or(current.rows.end, u64::from);
+            }
             if !current.rows.is_empty() {
                 break;
             }
@@ -119,7 +128,7 @@ impl Cursor {
         self.ramp_rows = self.ramp_rows.saturating_mul(2);
 
         let start = current.rows.start;
-        let end = match self.batch_size {
+        let mut end = match self.batch_size {
             Some(size) => start.saturating_add((most / size).max(1) * size),
             None if current.rows.end - start <= most => current.rows.end,
             None => {
@@ -127,6 +136,11 @@ impl Cursor {
                 (start + most) / step * step
             }
         };
+        // Where indexes leave few rows, a part reaches as far as the same work takes it.
+        if let Some(picked) = worker.picked(current.fragment) {
+            let mut rows = picked.range(start as u32..);
+            end = rows.nth((most / SCATTERED_ROWS) as usize).map_or(u64::MAX, u64::from).max(end);
+        }
         current.rows.start = end.min(current.rows.end);
         Some((Part { rows: start..current.rows.start, ..current.clone() }, row_bytes))
     }

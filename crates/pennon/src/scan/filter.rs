@@ -45,6 +45,15 @@ impl Filter {
         use_stats: bool,
     ) -> Result<Self> {
         let predicate = Predicate::bind(&filter.to_tree()?, &scope(dataset))?;
+        Self::of(dataset, predicate, projection, use_stats)
+    }
+
+    pub(super) fn of(
+        dataset: &Dataset,
+        predicate: Predicate,
+        projection: &Projection,
+        use_stats: bool,
+    ) -> Result<Self> {
         let (mut leaves, mut summarized) = (Leaves::new(dataset), Vec::new());
         for path in predicate.columns() {
             let place = leaves.add(path.names())?;

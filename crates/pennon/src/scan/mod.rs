@@ -1,12 +1,14 @@
 //! Reads a table's rows in order.
 //!
-//! A [`cursor`] cuts the rows into pieces, a [`worker`] reads one piece from statistics to batches,
+//! Indexes are asked first. Where they name every match, few rows are [`picked`] up as a take.
+//! Otherwise a [`cursor`] cuts the rows into pieces, a [`worker`] reads one piece from statistics to batches,
 //! and the [`stream`] keeps a bounded number of pieces under way.
 
 mod costs;
 mod cursor;
 mod explain;
 mod filter;
+mod picked;
 mod stream;
 mod worker;
 
@@ -27,6 +29,7 @@ use self::filter::Filter;
 pub use self::stream::ScanStream;
 use self::worker::Worker;
 use crate::commit::RowSet;
+use crate::index::{Notes, Selection};
 use crate::read::{CREATED_AT, Projection, ROW_ADDRESS, ROW_ID, UPDATED_AT, Wanted};
 use crate::{Dataset, Error, Expression, Result};
 
@@ -126,8 +129,8 @@ impl Scan {
         self
     }
 
-    /// The most rows in a batch. Batches are shorter at a fragment's end and where rows are
-    /// filtered out or deleted. By default they have up to 65,536 rows and about 16 MiB.
+    /// The most rows in a batch. Batches may be shorter at a fragment's end and where rows
+    /// are filtered out or deleted. By default they have up to 65,536 rows and about 16 MiB.
     pub fn batch_size(mut self, rows: usize) -> Self {
         self.batch_size = Some(rows);
         self
@@ -175,14 +178,33 @@ impl Scan {
 
     /// Streams the rows in scope that pass the filter, and adds what that costs to `costs`.
     pub(crate) async fn stream_counted(self, costs: Arc<Costs>) -> Result<ScanStream> {
-        let (projection, filter) = self.plan()?;
+        let (projection, filter, selection) = self.prepare(&costs).await?;
+        if let Some(selection) = &selection
+            && let Some(stream) = self.take_picked(selection, &projection, &costs).await?
+        {
+            return Ok(stream);
+        }
+        self.start(projection, filter, selection, costs).await
+    }
+
+    async fn start(
+        self,
+        projection: Arc<Projection>,
+        filter: Option<Filter>,
+        selection: Option<Selection>,
+        costs: Arc<Costs>,
+    ) -> Result<ScanStream> {
         // Without a filter, the rows to skip are never read.
         let (rows, skip) = match filter {
             Some(_) if self.limit > 0 => (self.scope.clone(), self.offset),
             _ => (self.window(), 0),
         };
         let enough = skip.saturating_add(self.limit);
-        let worker = Arc::new(Worker::new(self.dataset, projection, filter, enough, costs));
+        let rest = selection.as_ref().and_then(|selection| selection.residual.clone());
+        let rest = rest.map(|rest| Filter::of(&self.dataset, rest, &projection, self.use_stats));
+        let (dataset, residual) = (self.dataset, rest.transpose()?);
+        let worker =
+            Arc::new(Worker { dataset, projection, filter, selection, residual, enough, costs });
         let cursor = Cursor::new(&worker, rows, self.batch_size).await?;
         Ok(ScanStream::new(worker, cursor, skip, self.limit, self.batch_size))
     }
@@ -198,7 +220,14 @@ impl Scan {
             return Ok(self.window().end - self.window().start);
         }
         (self.wanted, self.batch_size) = (Wanted::default(), None);
-        let stream = self.nested_columns([""; 0]).stream().await?;
+        let (scan, costs) = (self.nested_columns([""; 0]), Arc::<Costs>::default());
+        let (projection, filter, selection) = scan.prepare(&costs).await?;
+        if let Some(selection) = &selection
+            && let Some(count) = scan.count_picked(selection).await?
+        {
+            return Ok(count);
+        }
+        let stream = scan.start(projection, filter, selection, costs).await?;
         stream
             .try_fold(0, |rows, batch| std::future::ready(Ok(rows + batch.num_rows() as u64)))
             .await
@@ -212,6 +241,46 @@ impl Scan {
         let bind = |filter| Filter::new(&self.dataset, filter, &projection, self.use_stats);
         let filter = self.filter.as_ref().map(bind).transpose()?;
         Ok((projection, filter))
+    }
+
+    async fn prepare(
+        &self,
+        costs: &Costs,
+    ) -> Result<(Arc<Projection>, Option<Filter>, Option<Selection>)> {
+        let (projection, filter) = self.plan()?;
+        let selection = match &filter {
+            Some(filter) if self.limit > 0 => self.pick(filter, costs, &mut Notes(None)).await?,
+            _ => None,
+        };
+        Ok((projection, filter, selection))
+    }
+
+    /// What indexes say about the fragments in scope.
+    async fn pick(
+        &self,
+        filter: &Filter,
+        costs: &Costs,
+        notes: &mut Notes,
+    ) -> Result<Option<Selection>> {
+        let (dataset, fragments) = (&self.dataset, self.fragments_of(&self.scope));
+        let is_whole =
+            self.scope == (dataset.0.starts[fragments.start]..dataset.0.starts[fragments.end]);
+        // An index need not hold deleted rows.
+        if !self.use_indices || !is_whole || dataset.0.shows_deleted {
+            notes.say("Indexes are turned off.");
+            return Ok(None);
+        }
+        Box::pin(dataset.select(&filter.predicate, fragments, costs, notes)).await
+    }
+
+    /// The indices of the fragments that hold these rows.
+    fn fragments_of(&self, rows: &Range<u64>) -> Range<usize> {
+        match rows.is_empty() {
+            true => 0..0,
+            false => {
+                self.dataset.fragment_at(rows.start)..self.dataset.fragment_at(rows.end - 1) + 1
+            }
+        }
     }
 
     /// The rows that the offset and the limit leave if there is no filter.

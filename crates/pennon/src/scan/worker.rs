@@ -9,20 +9,28 @@ use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
 use arrow_buffer::BooleanBuffer;
 use arrow_select::filter::FilterBuilder;
 use pennon_expr::Verdict;
+use roaring::RoaringBitmap;
 
 use super::costs::Costs;
 use super::cursor::Part;
 use super::filter::Filter;
+use crate::index::Selection;
 use crate::read::{Columns, OpenFragment, Projection, Rows, batch_of};
 use crate::{Dataset, Error, Result};
+
+/// Statistics could spare little of this many rows that indexes have picked in a fragment.
+const FEW_ROWS: u64 = 1024;
 
 /// What all tasks of a scan share.
 pub(super) struct Worker {
     pub(super) dataset: Dataset,
     pub(super) projection: Arc<Projection>,
-    filter: Option<Filter>,
+    pub(super) filter: Option<Filter>,
+    pub(super) selection: Option<Selection>,
+    /// The part of the filter that the selection leaves open even where it is exact.
+    pub(super) residual: Option<Filter>,
     /// The scan ends once this many rows have matched.
-    enough: u64,
+    pub(super) enough: u64,
     pub(super) costs: Arc<Costs>,
 }
 
@@ -35,14 +43,17 @@ pub(super) struct Outcome {
 }
 
 impl Worker {
-    pub(super) fn new(
-        dataset: Dataset,
-        projection: Arc<Projection>,
-        filter: Option<Filter>,
-        enough: u64,
-        costs: Arc<Costs>,
-    ) -> Self {
-        Self { dataset, projection, filter, enough, costs }
+    /// The rows of a fragment that indexes leave, if they rule out any.
+    pub(super) fn picked(&self, fragment: usize) -> Option<&RoaringBitmap> {
+        self.selection.as_ref()?.of(fragment).rows()
+    }
+
+    /// What those rows must still pass.
+    fn filter_in(&self, fragment: usize) -> Option<&Filter> {
+        match self.selection.as_ref().is_some_and(|selection| selection.of(fragment).is_exact()) {
+            true => self.residual.as_ref(),
+            false => self.filter.as_ref(),
+        }
     }
 
     /// Whether it is unknown how many rows have to be read.
@@ -51,8 +62,9 @@ impl Worker {
     }
 
     pub(super) fn row_bytes(&self, fragment: usize) -> u64 {
-        let fragment = &self.dataset.manifest().fragments()[fragment];
-        let early = self.filter.as_ref().map_or(0, |filter| filter.early.row_bytes(fragment));
+        let (filter, fragment) =
+            (self.filter_in(fragment), &self.dataset.manifest().fragments()[fragment]);
+        let early = filter.map_or(0, |filter| filter.early.row_bytes(fragment));
         self.projection.columns.row_bytes(fragment).max(early)
     }
 
@@ -80,9 +92,13 @@ impl Worker {
     }
 
     async fn read_part(&self, part: &Part) -> Result<Option<RecordBatch>> {
-        let Some(filter) = &self.filter else {
+        let Some(filter) = self.filter_in(part.fragment) else {
             return self.read_all(part, self.live(part, vec![part.rows.clone()]).await?).await;
         };
+        if self.picked(part.fragment).is_some_and(|rows| rows.len() <= FEW_ROWS) {
+            let rows = self.live(part, vec![part.rows.clone()]).await?;
+            return self.read_matches(filter, part, &rows).await;
+        }
         let verdicts = part.verdicts.get_or_try_init(|| async {
             let verdicts = filter.verdicts(&self.dataset, part.fragment, &self.costs.io).await?;
             let skipped = verdicts.iter().filter(|(_, verdict)| *verdict == Verdict::NoRow);
@@ -115,13 +131,28 @@ impl Worker {
         self.read_matches(filter, part, &rows).await
     }
 
-    /// The rows in `runs` that are not deleted.
-    async fn live(&self, part: &Part, runs: Vec<Range<u64>>) -> Result<Rows> {
+    /// The rows in `runs` that indexes leave and that are not deleted.
+    async fn live(&self, part: &Part, mut runs: Vec<Range<u64>>) -> Result<Rows> {
+        if let Some(picked) = self.picked(part.fragment) {
+            let within = |run: Range<u64>| {
+                let mut rows = picked.range(run.start as u32..run.end as u32);
+                std::iter::from_fn(move || rows.next_range())
+                    .map(|rows| u64::from(*rows.start())..u64::from(*rows.end()) + 1)
+            };
+            runs = runs.into_iter().flat_map(within).collect();
+        }
         if runs.is_empty() {
             return Ok(Rows::default());
         }
         Ok(match self.dataset.deletions(part.fragment).await? {
-            Some(deleted) => runs.into_iter().flat_map(|run| deleted.live_ranges(run)).collect(),
+            Some(deleted) => runs.into_iter().fold(Rows::default(), |mut rows, run| {
+                match deleted.live_count(run.clone()) {
+                    0 => {}
+                    live if live == run.end - run.start => rows.push(run),
+                    _ => deleted.live_ranges(run).into_iter().for_each(|run| rows.push(run)),
+                }
+                rows
+            }),
             None => runs.into_iter().collect(),
         })
     }
