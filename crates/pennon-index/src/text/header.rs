@@ -9,6 +9,7 @@ use pennon_format::Error as Fault;
 use roaring::RoaringBitmap;
 
 use super::codec::{Layout, Tail};
+use super::read::DocsFile;
 use super::{TextSettings, names, write};
 use crate::{Error, Folder, IndexFile, Result, StoredFile};
 
@@ -87,6 +88,24 @@ async fn deleted_fragments(file: &IndexFile) -> Result<RoaringBitmap> {
 impl TextSettings {
     /// What the segment in `folder` was built with.
     pub(crate) async fn of_segment(folder: &Folder) -> Result<Self> {
-        Ok(Header::read(folder).await?.settings)
+        let header = Header::read(folder).await?;
+        if let Some(&first) = header.partitions.first() {
+            // Only this file shows if documents are the items of lists, which is refused.
+            DocsFile::open(folder, first).await?;
+        }
+        Ok(header.settings)
     }
+}
+
+/// Figures about one segment, under the names that pylance gives them. A token counts once for
+/// each partition that has it.
+pub async fn statistics(folder: &Folder) -> Result<serde_json::Value> {
+    let header = Header::read(folder).await?;
+    let (mut tokens, mut documents) = (0u64, 0u64);
+    for &number in &header.partitions {
+        tokens = tokens.saturating_add(folder.open(&names::postings_file(number)).await?.rows());
+        documents = documents.saturating_add(folder.open(&names::docs_file(number)).await?.rows());
+    }
+    let params = header.settings.params();
+    Ok(serde_json::json!({ "params": params, "num_tokens": tokens, "num_docs": documents }))
 }

@@ -1,10 +1,13 @@
-//! The full-text index.
-
-#![allow(dead_code, unused_imports)] // PENDING
+//! The full-text index, which pylance calls INVERTED.
+//!
+//! A segment is a header and any number of partitions. A partition indexes some of the documents
+//! on its own: a dictionary of tokens, a posting list for each, and the id and length of each
+//! document. A row with no token is no document.
 
 mod build;
 mod codec;
 mod header;
+mod merge;
 mod names;
 mod query;
 mod read;
@@ -14,23 +17,11 @@ mod tokenizer;
 mod write;
 
 pub(crate) use self::build::builder;
+pub use self::header::statistics;
+pub(crate) use self::merge::merge;
 pub use self::query::{BooleanQuery, MatchQuery, PhraseQuery, TextQuery};
 pub use self::search::{
     Candidate, Ranking, Scored, Search, SegmentReader, Split, Tokenized, Unindexed,
 };
 pub use self::settings::TextSettings;
 pub use self::tokenizer::{Token, Tokenizer};
-use crate::{BuildOptions, Folder, Input, Result, SegmentBuilder, StoredFile};
-
-fn pending<T>() -> Result<T> {
-    Err(pennon_format::Error::unsupported("full-text indexes").into()) // PENDING
-}
-
-pub(crate) async fn merge(
-    _: &TextSettings,
-    _: Vec<Input>,
-    _: Folder,
-    _: &BuildOptions,
-) -> Result<Vec<StoredFile>> {
-    pending()
-}

@@ -137,6 +137,12 @@ impl PostingsFile {
         self.file.read_many(&reads).await
     }
 
+    /// The number of documents in each list.
+    pub async fn lengths(&self) -> Result<ScalarBuffer<u32>> {
+        numbers::<UInt32Type>(&whole_column(&self.file, names::LENGTH).await?)
+            .ok_or_else(|| mistyped(&self.file, names::LENGTH))
+    }
+
     /// The lists of the tokens with these ids.
     pub async fn lists(&self, tokens: Range<u64>, with_impacts: bool) -> Result<Vec<StoredList>> {
         let file = &self.file;

@@ -1,3 +1,4 @@
 //! Segments built and searched through the public interface.
 
 mod folders;
+mod text;
