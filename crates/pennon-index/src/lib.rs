@@ -8,6 +8,7 @@ mod cache;
 mod error;
 mod file;
 mod folder;
+pub mod mapping;
 pub mod plan;
 mod row_set;
 pub mod scalar;

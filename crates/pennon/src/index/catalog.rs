@@ -6,9 +6,11 @@
 
 use std::sync::Arc;
 
-use pennon_format::{Field, FieldId};
-use pennon_index::{Folder, IdDomain, IndexKind};
-use pennon_table::{Fragment, IndexEntry};
+use deepsize::DeepSizeOf;
+use pennon_format::FieldId;
+use pennon_index::{Folder, IdDomain, IndexKind, StoredFile};
+use pennon_table::layout::{self, Location};
+use pennon_table::{FragReuseLedger, IndexEntry, RowMap, SegmentCoverage};
 use roaring::RoaringBitmap;
 use tokio::sync::OnceCell;
 
@@ -19,6 +21,8 @@ use crate::{Dataset, Result};
 pub(crate) struct Catalog {
     /// In the manifest's order, without Lance's own bookkeeping.
     pub(crate) indexes: Vec<Index>,
+    /// Empty if the table has no reuse history.
+    pub(crate) ledger: Arc<FragReuseLedger>,
 }
 
 /// All the segments of one name.
@@ -45,6 +49,9 @@ pub(crate) struct Segment {
     pub(crate) domain: IdDomain,
     /// The ids of the fragments that it answers for.
     pub(crate) coverage: RoaringBitmap,
+    /// How that came about: which of them it shares, and whether its rows have moved.
+    pub(crate) derived: SegmentCoverage,
+    pub(super) ledger: Arc<FragReuseLedger>,
     pub(super) directory: OnceCell<IdDirectory>,
 }
 
@@ -70,78 +77,67 @@ impl Catalog {
                 None => groups.push(vec![entry.clone()]),
             }
         }
-        let indexes = groups.into_iter().map(|group| Index::new(dataset, group));
-        let mut indexes: Vec<Index> = indexes.collect::<Result<_>>()?;
-        // PENDING: translation.
-        if entries.iter().any(|entry| entry.name() == "__lance_frag_reuse") {
-            indexes
-                .iter_mut()
-                .for_each(|index| index.unusable = Some("its rows have moved".into()));
-        }
-        Ok(Self { indexes })
+        let ledger = match entries.iter().find(|entry| entry.is_fragment_reuse()) {
+            Some(entry) => dataset.load_ledger(entry).await?,
+            None => Arc::default(),
+        };
+        let indexes = groups.into_iter().map(|group| Index::new(dataset, &ledger, group));
+        Ok(Self { indexes: indexes.collect::<Result<_>>()?, ledger })
     }
 }
 
 impl Index {
-    fn new(dataset: &Dataset, entries: Vec<IndexEntry>) -> Result<Self> {
-        let manifest = dataset.manifest();
-        let fields: Vec<_> = entries[0].fields().collect();
-        let field = fields.first().copied().filter(|_| fields.len() == 1);
-        let kind = entries[0].type_url().and_then(IndexKind::from_type_url);
-        let name = entries[0].name().to_owned();
-        let mut unusable = None;
+    fn new(
+        dataset: &Dataset,
+        ledger: &Arc<FragReuseLedger>,
+        entries: Vec<IndexEntry>,
+    ) -> Result<Self> {
+        let (manifest, first) = (dataset.manifest(), &entries[0]);
+        let (name, kind) = (first.name().to_owned(), first.kind());
+        let field = first.fields().next().filter(|_| first.fields().count() == 1);
+        let blame = |error| dataset.blame(error);
+        let coverages = ledger.coverage(manifest, &entries).map_err(blame)?;
+        let mut unusable = entries.iter().find_map(|entry| objection(dataset, first, entry));
 
-        let mut segments = Vec::new();
-        for entry in entries {
-            // PENDING: the entry's own version, files and base.
-            let stored = entry.fragments().map_err(|error| dataset.blame(error))?;
-            let stored = stored.into_iter().flatten();
-            let live = stored.take_while(|&id| Some(id) <= manifest.max_fragment_id());
-            let coverage =
-                live.filter(|&id| manifest.fragment(id).is_some()).map(|id| id.0).collect();
-            if kind.is_none() || field.is_none() {
-                unusable = Some("pennon does not read its type".into());
-            }
-            if dataset.has_stable_row_ids() {
-                unusable = Some("its ids are unknown".into());
-            }
-            let (path, cache) =
-                (format!("_indices/{}", entry.uuid()), dataset.session().index_cache());
-            let folder = Folder::new(dataset.store().clone(), path, cache.clone());
-            let domain = IdDomain::RowId;
-            segments.push(Segment { entry, folder, domain, coverage, directory: OnceCell::new() });
+        let (mut segments, mut coverage) = (Vec::new(), RoaringBitmap::new());
+        for (entry, derived) in entries.into_iter().zip(coverages) {
+            let location = manifest.locate_index(&entry).map_err(blame)?;
+            let folder = dataset.folder_at(location).or_else(|_| {
+                unusable.get_or_insert("its files are under a base path out of reach".into());
+                dataset.folder_at(Location { base: None, path: layout::index_folder(entry.id()) })
+            })?;
+            let files = entry.files().map(|(name, size)| StoredFile { name: name.into(), size });
+            coverage |= &derived.fragments;
+            segments.push(Arc::new(Segment {
+                folder: folder.with_files(files),
+                domain: entry.domain().unwrap_or(IdDomain::RowId),
+                coverage: derived.fragments.clone(),
+                ledger: ledger.clone(),
+                directory: OnceCell::new(),
+                derived,
+                entry,
+            }));
         }
-        uncover_overlaid(dataset, &fields, &mut segments);
-        let coverage = segments.iter().fold(RoaringBitmap::new(), |all, each| all | &each.coverage);
-        let segments = segments.into_iter().map(Arc::new).collect();
         Ok(Self { name, field, kind, unusable, segments, coverage })
     }
 }
 
-/// Takes out the fragments in which an overlay has changed `fields` since a segment was built.
-fn uncover_overlaid(dataset: &Dataset, fields: &[FieldId], segments: &mut [Segment]) {
-    let holds = |above: &Field, id| above.walk().any(|below| below.id == id);
-    let all = || dataset.manifest().schema().walk();
-    let overlaid = |fragment: &&Fragment| !fragment.overlays().is_empty();
-    let mut related = None;
-    for fragment in dataset.manifest().fragments().iter().filter(overlaid) {
-        // A file lists the leaves below an indexed list, or the packed struct above a member.
-        let related: &Vec<FieldId> = related.get_or_insert_with(|| {
-            let keys = all().filter(|field| fields.contains(&field.id));
-            let above = all().filter(|field| fields.iter().any(|&id| holds(field, id)));
-            keys.flat_map(Field::walk).chain(above).map(|field| field.id).collect()
-        });
-        let changes = fragment.overlays().iter().filter(|overlay| {
-            related.iter().any(|&id| overlay.file().columns().column_of(id).is_some())
-        });
-        let (id, newest) = (fragment.id().0, changes.map(|each| each.committed_version()).max());
-        let stale = |segment: &Segment| {
-            segment.coverage.contains(id) && Some(segment.entry.dataset_version()) < newest
-        };
-        if segments.iter().any(stale) {
-            segments.iter_mut().for_each(|segment| _ = segment.coverage.remove(id));
-        }
-    }
+/// What stands against using an index, whose `first` entry is given, for the sake of `entry`.
+fn objection(dataset: &Dataset, first: &IndexEntry, entry: &IndexEntry) -> Option<String> {
+    let exists = |id| dataset.manifest().schema().walk().any(|field| field.id == id);
+    Some(if entry.kind().is_none() {
+        "pennon does not read its type".into()
+    } else if entry.domain().is_none() {
+        format!("pennon does not read its version, {}", entry.index_version())
+    } else if entry.fields().count() != 1 || !entry.fields().all(exists) {
+        "it is not on one column of the table".into()
+    } else if entry.kind() != first.kind() || !entry.fields().eq(first.fields()) {
+        "its segments differ in type or column".into()
+    } else if matches!(entry.bitmap(), Ok(None)) {
+        "it does not record which fragments it covers".into()
+    } else {
+        return None;
+    })
 }
 
 impl Dataset {
@@ -152,6 +148,35 @@ impl Dataset {
         }
         let load = || async { Catalog::load(self).await.map(Arc::new) };
         Box::pin(self.0.catalog.get_or_try_init(load)).await.cloned()
+    }
+
+    /// An entry's UUID changes with its content, so versions that have the same share the ledger.
+    async fn load_ledger(&self, entry: &IndexEntry) -> Result<Arc<FragReuseLedger>> {
+        let (manifest, blame) = (self.manifest(), |error| self.blame(error));
+        let folder =
+            self.folder_at(Location { base: None, path: layout::index_folder(entry.id()) })?;
+        let file = FragReuseLedger::external_file(manifest).map_err(blame)?;
+        if let Some(ledger) = folder.get(0) {
+            return Ok(ledger);
+        }
+        let external = match file {
+            Some(Location { base, path }) => Some(self.store_at(base)?.read(&path).await?),
+            None => None,
+        };
+        let ledger = FragReuseLedger::of(manifest, external.as_ref()).map_err(blame)?;
+        let bytes = ledger.deep_size_of();
+        Ok(folder.keep(0, ledger, bytes))
+    }
+
+    /// The folder of a stable partition's row map.
+    pub(crate) fn row_map_folder(&self, map: &RowMap) -> Result<Folder> {
+        let mut location = self.manifest().locate_row_map(map).map_err(|e| self.blame(e))?;
+        location.path.truncate(location.path.rfind('/').unwrap_or(0));
+        self.folder_at(location)
+    }
+
+    fn folder_at(&self, Location { base, path }: Location<'_>) -> Result<Folder> {
+        Ok(Folder::new(self.store_at(base)?, path, self.session().index_cache().clone()))
     }
 
     /// Names this version's manifest as the place of a fault.

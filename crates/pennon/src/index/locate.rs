@@ -5,10 +5,11 @@
 
 use std::sync::Arc;
 
-use pennon_format::{FragmentId, RowAddress};
-use pennon_index::{DROPPED, IdDomain, RowSet};
+use pennon_format::RowAddress;
+use pennon_index::mapping::Translation;
+use pennon_index::{DROPPED, Folder, IdDomain, RowSet};
 use pennon_io::IoCounters;
-use pennon_table::LineageColumn;
+use pennon_table::{LineageColumn, RowMap};
 use roaring::RoaringBitmap;
 
 use super::catalog::Segment;
@@ -25,23 +26,13 @@ impl Segment {
     pub(crate) async fn locate(
         &self,
         dataset: &Dataset,
-        mut ids: RowSet,
-        _counters: Option<&Arc<IoCounters>>,
+        ids: RowSet,
+        counters: Option<&Arc<IoCounters>>,
     ) -> Result<RowSet> {
         if self.holds_stable_ids(dataset) {
             return Box::pin(self.locate_stable(dataset, ids)).await;
         }
-        ids.retain_bitmaps(|fragment| self.coverage.contains(fragment));
-        let rows = |fragment| self.rows_of(dataset, fragment);
-        if ids.bitmaps().all(|(fragment, offsets)| offsets.max() < Some(rows(fragment))) {
-            return Ok(ids);
-        }
-        let existing = |(fragment, offsets): (u32, &RoaringBitmap)| {
-            let mut all = RoaringBitmap::new();
-            all.insert_range(0..rows(fragment));
-            (fragment, all & offsets)
-        };
-        Ok(RowSet::from_bitmaps(ids.bitmaps().map(existing)))
+        Ok(self.translation(dataset, counters).set(ids).await?)
     }
 
     /// Replaces each stored id by its row's present address, or by [`DROPPED`]. They come in any
@@ -50,28 +41,26 @@ impl Segment {
         &self,
         dataset: &Dataset,
         ids: &mut [u64],
-        _counters: Option<&Arc<IoCounters>>,
+        counters: Option<&Arc<IoCounters>>,
     ) -> Result<()> {
         if self.holds_stable_ids(dataset) {
             return Box::pin(self.locate_each_stable(dataset, ids)).await;
         }
-        let mut last = (u32::MAX, 0);
-        for id in ids {
-            let (fragment, offset) = (RowAddress(*id).fragment().0, RowAddress(*id).offset());
-            if fragment != last.0 {
-                last = (fragment, self.rows_of(dataset, fragment));
-            }
-            if offset >= last.1 {
-                *id = DROPPED;
-            }
-        }
-        Ok(())
+        Ok(self.translation(dataset, counters).each(ids).await?)
     }
 
-    /// The physical rows of a covered fragment, and 0 for any other.
-    fn rows_of(&self, dataset: &Dataset, fragment: u32) -> u32 {
-        let covered = self.coverage.contains(fragment).then_some(FragmentId(fragment));
-        covered.and_then(|id| dataset.manifest().fragment(id)).map_or(0, |it| it.physical_rows())
+    fn translation<'a>(
+        &'a self,
+        dataset: &'a Dataset,
+        counters: Option<&'a Arc<IoCounters>>,
+    ) -> Translation<'a, impl Fn(&RowMap) -> pennon_index::Result<Folder> + Send + Sync> {
+        Translation::new(dataset.manifest(), &self.ledger, &self.derived, move |map: &RowMap| {
+            let folder = dataset.row_map_folder(map)?;
+            Ok(match counters {
+                Some(counters) => folder.counted(counters.clone()),
+                None => folder,
+            })
+        })
     }
 
     /// The covered fragments, each with its index.
