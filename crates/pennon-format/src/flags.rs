@@ -58,8 +58,6 @@ const UNREADABLE: [(Feature, &str); 3] = [
     (Feature::FragmentTree, "a fragment tree"),
     (Feature::FragmentAliases, "index-local fragment aliases"),
 ];
-const READ_ONLY: [(Feature, &str); 1] =
-    [(Feature::TaggedFragmentReuse, "a tagged fragment reuse history")];
 /// The features that are set in both words or in neither.
 const PAIRED: [Feature; 4] = [
     Feature::MixedFileVersions,
@@ -119,8 +117,7 @@ impl FeatureFlags {
     /// Refuses, naming the bit, a version that pennon cannot commit onto.
     pub fn check_writable(self) -> Result<()> {
         self.check_readable()?;
-        refuse(self.writer, "writer", "write to", &UNREADABLE)?;
-        refuse(self.writer, "writer", "write to", &READ_ONLY)
+        refuse(self.writer, "writer", "write to", &UNREADABLE)
     }
 }
 
@@ -148,7 +145,7 @@ mod tests {
             let both = FeatureFlags { reader: 1 << bit, writer: 1 << bit };
             let unreadable = matches!(bit, 9 | 12 | 20 | 22..);
             assert_eq!(both.check_readable().is_err(), unreadable, "bit {bit}");
-            assert_eq!(both.check_writable().is_err(), unreadable || bit == 10, "bit {bit}");
+            assert_eq!(both.check_writable().is_err(), unreadable, "bit {bit}");
             if let Err(error) = both.check_writable() {
                 assert!(matches!(error, Error::Unsupported { .. }));
                 assert!(error.to_string().contains(&format!("{}, bit {bit})", 1u64 << bit)));

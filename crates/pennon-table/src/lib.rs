@@ -52,7 +52,8 @@ pub use reuse::{
 };
 pub use roaring::RoaringBitmap;
 pub use transaction::{
-    Committed, ConfigUpdate, Conflict, ConflictCheck, CreateIndex, KeyFilter, MapUpdate, Operation,
-    Rebased, RewriteGroup, Transaction, Update, UpdateMode,
+    Committed, ConfigUpdate, Conflict, ConflictCheck, CreateIndex, IndexCheck, KeyFilter,
+    MapUpdate, Operation, Rebased, Remapped, RewriteGroup, RowMoves, Transaction, Update,
+    UpdateMode,
 };
 pub use uuid::Uuid;

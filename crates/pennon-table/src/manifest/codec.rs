@@ -83,6 +83,7 @@ impl Manifest {
             carried: carried.into(),
             index_section: section(header.index_section.take())?,
             transaction: section(header.transaction_section.take().or(old_offset))?,
+            unwritten: None,
             header,
         };
         manifest.check()?;

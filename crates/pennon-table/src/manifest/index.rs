@@ -110,6 +110,10 @@ impl IndexEntry {
         self.edited(&[8], |message| message.created_at = Some(since.as_millis() as u64))
     }
 
+    pub(crate) fn dated(self, time: SystemTime) -> Self {
+        if self.message.created_at.is_some() { self } else { self.with_created_at(time) }
+    }
+
     /// `set` gives new values to the fields with these `numbers`. The others stay as stored.
     fn edited(mut self, numbers: &[u32], set: impl Fn(&mut IndexMetadata)) -> Self {
         let mut fields = IndexMetadata::default();
@@ -142,6 +146,14 @@ impl IndexEntry {
     /// Whether it holds the [reuse history](crate::FragReuseLedger).
     pub fn is_fragment_reuse(&self) -> bool {
         self.name() == FRAGMENT_REUSE
+    }
+
+    pub(crate) fn is_tagged_history(&self) -> bool {
+        self.is_fragment_reuse() && self.index_version() > 0
+    }
+
+    pub(crate) fn has_bitmap(&self) -> bool {
+        !self.message.fragment_bitmap.is_empty()
     }
 
     pub(crate) fn is_mem_wal(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use bytes::Bytes;
 use pennon_format::{FieldId, Result, Schema};
 use roaring::RoaringBitmap;
 
@@ -29,6 +30,12 @@ impl Manifest {
     pub fn locate_row_map(&self, map: &RowMap) -> Result<Location<'_>> {
         let path = format!("{}/{}", layout::below(layout::ROW_MAPS_DIR, &map.id)?, layout::ROW_MAP);
         Ok(Location { base: self.base(map.base_id)?.map(|base| &*base.path), path })
+    }
+
+    /// Takes the path and the content of a file to write before this version is published. One
+    /// that was just built has such a file if its reuse history has changed and is large.
+    pub fn take_new_file(&mut self) -> Option<(String, Bytes)> {
+        self.unwritten.take()
     }
 
     /// The fragments with an overlay on the fields of `entry` that is newer than it.

@@ -24,7 +24,8 @@ pub use self::build::{ManifestBuildConfig, amend_manifest, build_manifest};
 pub use self::data_file::{DataFile, FileColumns};
 pub use self::fragment::Fragment;
 pub use self::index::IndexEntry;
-pub(crate) use self::index::MEM_WAL;
+pub(crate) use self::index::{FRAGMENT_REUSE, MEM_WAL};
+pub(crate) use self::indexes::{is_overlaid, related};
 pub use self::overlay::Overlay;
 use crate::layout::{self, Location};
 use crate::{Committed, DeletionFile};
@@ -44,6 +45,8 @@ pub struct Manifest {
     carried: Bytes,
     index_section: Option<Bytes>,
     transaction: Option<Bytes>,
+    /// A file that the build has made and its index section names.
+    unwritten: Option<(String, Bytes)>,
 }
 
 /// A place outside the table's root that holds some of its files.

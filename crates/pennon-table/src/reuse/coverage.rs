@@ -54,8 +54,7 @@ impl FragReuseLedger {
         segments: impl IntoIterator<Item = &'a IndexEntry>,
     ) -> Result<Vec<SegmentCoverage>> {
         let segments = Vec::from_iter(segments);
-        let stored =
-            segments.iter().map(|entry| Ok(self.settled(entry.bitmap()?.unwrap_or_default())));
+        let stored = segments.iter().map(|entry| self.bitmap_of(entry));
         let stored: Vec<_> = stored.collect::<Result<_>>()?;
         let live = match &self.unknown {
             None => manifest.fragment_ids(),

@@ -5,6 +5,7 @@
 
 mod codec;
 mod coverage;
+mod edit;
 mod remap;
 mod transition;
 

@@ -7,7 +7,7 @@ use pennon_format::{FieldId, FragmentId};
 use prost::Message;
 
 use super::{ConfigUpdate, MapUpdate, Operation, Update, UpdateMode};
-use crate::{Fragment, KeyFilter, wire};
+use crate::{Fragment, KeyFilter, Remapped, wire};
 
 impl Operation {
     /// Appends the field of a transaction that holds this operation.
@@ -37,12 +37,13 @@ impl Operation {
                 change.removed.iter().for_each(|entry| wire::put(2, &entry.stored, &mut message));
                 (103, message)
             }
-            Self::Rewrite { groups } => {
+            Self::Rewrite { groups, remapped } => {
                 let mut message = Vec::new();
                 for group in groups {
                     let old = with(Vec::new(), 1, &group.old_fragments);
                     wire::put(3, &with(old, 2, &group.new_fragments), &mut message);
                 }
+                remapped.iter().for_each(|each| each.encode(&mut message));
                 (104, message)
             }
             Self::Merge { schema, fragments, preserves_nullability } => {
@@ -105,6 +106,22 @@ impl Update {
             ..Default::default()
         };
         with(with(message.encode_to_vec(), 2, &self.updated_fragments), 3, &self.new_fragments)
+    }
+}
+
+impl Remapped {
+    fn encode(&self, out: &mut Vec<u8>) {
+        let new = &self.new.message;
+        for old in &self.old {
+            let message = pb::rewrite::RewrittenIndex {
+                old_id: Some(pennon_format::pb::table::Uuid { uuid: old.as_bytes().into() }),
+                new_id: new.uuid.clone(),
+                new_index_details: new.index_details.clone(),
+                new_index_version: new.index_version() as u32,
+                new_index_files: new.files.clone(),
+            };
+            wire::put(4, &message.encode_to_vec(), out);
+        }
     }
 }
 

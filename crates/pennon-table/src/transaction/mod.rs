@@ -1,10 +1,11 @@
 //! What a commit intends, and what other commits did.
 
 mod conflict;
-mod create_index;
 mod encode;
+mod index;
 mod key_filter;
 mod operation;
+mod rewrite;
 
 use std::collections::BTreeMap;
 
@@ -14,10 +15,12 @@ use prost::Message;
 use uuid::Uuid;
 
 pub use self::conflict::{Conflict, ConflictCheck, Rebased};
-pub use self::create_index::CreateIndex;
+pub use self::index::{CreateIndex, IndexCheck};
 pub use self::key_filter::KeyFilter;
-pub use self::operation::{ConfigUpdate, MapUpdate, Operation, RewriteGroup, Update, UpdateMode};
-use crate::{checksum, layout, wire};
+pub use self::operation::{ConfigUpdate, MapUpdate, Operation, Update, UpdateMode};
+pub(crate) use self::rewrite::number;
+pub use self::rewrite::{Remapped, RewriteGroup, RowMoves};
+use crate::{Manifest, checksum, layout, wire};
 
 /// An operation that is yet to be committed. Its UUID stays the same from one attempt to the next.
 #[derive(Clone, Debug)]
@@ -31,13 +34,22 @@ pub struct Transaction {
     uuid: String,
     /// Whether `read_version` has been moved past commits that the work did not see.
     pub(crate) rebased: bool,
+    /// The version after whose highest fragment id a `Rewrite` has been numbered.
+    numbered: Option<u64>,
 }
 
 impl Transaction {
     /// A transaction with a new UUID.
     pub fn new(read_version: u64, operation: Operation) -> Self {
         let uuid = Uuid::new_v4().to_string();
-        Self { read_version, operation, properties: BTreeMap::new(), uuid, rebased: false }
+        Self {
+            read_version,
+            operation,
+            properties: BTreeMap::new(),
+            uuid,
+            rebased: false,
+            numbered: None,
+        }
     }
 
     /// What tells it from all others. A version whose [`Committed::uuid`] is this is ours.
@@ -59,6 +71,15 @@ impl Transaction {
         let end = file.len();
         checksum::seal(&mut file, end);
         file
+    }
+
+    /// Whether the parts that depend on the base have been settled for this one.
+    pub(crate) fn fits(&self, base: &Manifest) -> bool {
+        let settled = match &self.operation {
+            Operation::CreateIndex(change) => change.fits,
+            _ => self.numbered,
+        };
+        settled == Some(base.version())
     }
 
     pub(crate) fn file_name(&self) -> String {

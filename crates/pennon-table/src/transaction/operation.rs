@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use pennon_format::{FieldId, FragmentId, Schema};
 use roaring::RoaringBitmap;
 
-use crate::{CreateIndex, DataFile, Fragment, KeyFilter, Overlay};
+use crate::{CreateIndex, DataFile, Fragment, KeyFilter, Overlay, Remapped, RewriteGroup};
 
 /// A change to a table. [`build_manifest`](crate::build_manifest) refuses one that does not fit
 /// the table.
@@ -47,6 +47,8 @@ pub enum Operation {
     Rewrite {
         /// What replaces what.
         groups: Vec<RewriteGroup>,
+        /// Index segments that have been rewritten for the new addresses.
+        remapped: Vec<Remapped>,
     },
     /// Takes fragment ids for a later [`Rewrite`](Self::Rewrite): the highest `count` up to the
     /// resulting version's [`max_fragment_id`](crate::Manifest::max_fragment_id).
@@ -135,24 +137,6 @@ pub enum UpdateMode {
     RewriteColumns,
 }
 
-/// Fragments, and those that take over their live rows.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct RewriteGroup {
-    /// The fragments as they were read.
-    pub old_fragments: Vec<Fragment>,
-    /// Their live rows in the same order, with overlays applied and lineage carried. Each has a
-    /// reserved id, or 0 to take the next one.
-    pub new_fragments: Vec<Fragment>,
-}
-
-impl RewriteGroup {
-    /// A group that replaces `old_fragments` by `new_fragments`.
-    pub fn new(old_fragments: Vec<Fragment>, new_fragments: Vec<Fragment>) -> Self {
-        Self { old_fragments, new_fragments }
-    }
-}
-
 /// The content of an [`Operation::UpdateConfig`]. Start from the default and set fields.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -215,11 +199,6 @@ impl Operation {
         Self::Delete { updated_fragments, removed_fragments, predicate: predicate.into() }
     }
 
-    /// An [`Operation::Rewrite`].
-    pub fn rewrite(groups: Vec<RewriteGroup>) -> Self {
-        Self::Rewrite { groups }
-    }
-
     /// An [`Operation::ReserveFragments`].
     pub fn reserve_fragments(count: u32) -> Self {
         Self::ReserveFragments { count }
@@ -248,6 +227,16 @@ impl Operation {
     /// An [`Operation::DataOverlay`].
     pub fn data_overlay(overlays: Vec<(FragmentId, Overlay)>) -> Self {
         Self::DataOverlay { overlays }
+    }
+
+    /// Whether building it may take the [reuse history](crate::FragReuseLedger).
+    pub fn needs_history(&self) -> bool {
+        match self {
+            Self::Rewrite { .. } | Self::Merge { .. } | Self::DataReplacement { .. } => true,
+            Self::Update(update) => !update.fields_modified.is_empty(),
+            Self::CreateIndex(change) => change.needs_history(),
+            _ => false,
+        }
     }
 
     /// Its name in the format, such as `Append`.

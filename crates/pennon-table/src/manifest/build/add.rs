@@ -101,6 +101,11 @@ impl Builder<'_> {
     /// Checks a new fragment, and returns it less what the table has no use for.
     pub(super) fn accept(&mut self, fragment: &Fragment) -> Result<Fragment> {
         require!(fragment.deletion_file().is_none(), "a new fragment cannot have deleted rows");
+        self.accept_files(fragment)
+    }
+
+    /// The same, for one that may have deleted rows.
+    pub(super) fn accept_files(&mut self, fragment: &Fragment) -> Result<Fragment> {
         require!(fragment.overlays().is_empty(), "a new fragment cannot have overlays");
         fragment.files().iter().try_for_each(|file| self.admit_data(file))?;
         fragment.check_no_field_twice().and(fragment.check_carriers()).map_err(Error::invalid)?;
@@ -199,6 +204,6 @@ pub(super) fn require_complete(fragment: &Fragment, column: LineageColumn) -> Re
     Ok(())
 }
 
-fn used_up(what: &str) -> Error {
+pub(super) fn used_up(what: &str) -> Error {
     Error::unsupported(format_args!("the table has used up its {what}"))
 }

@@ -36,7 +36,7 @@ pub fn amend_manifest(
         Operation::Update(update) => {
             update.updated_fragments.iter_mut().chain(&mut update.new_fragments).for_each(amend);
         }
-        Operation::Rewrite { groups } => {
+        Operation::Rewrite { groups, .. } => {
             groups.iter_mut().flat_map(|group| &mut group.new_fragments).for_each(amend);
         }
         Operation::Append { fragments }

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pennon_format::{Error, FieldId, FieldShape, FragmentId, Result, Schema};
 
-use super::coverage::Coverage;
 use super::{Builder, require};
 use crate::LineageColumn::{self, UpdatedAt};
 use crate::{DataFile, Fragment, Overlay, Placement};
@@ -23,7 +22,7 @@ impl Builder<'_> {
             }
             self.next.fragments[place] = fragment;
         }
-        Coverage::of(&self.next)?.store(&mut self.next)
+        self.coverage()?.store(&mut self.next)
     }
 
     pub(super) fn merge(
@@ -64,7 +63,7 @@ impl Builder<'_> {
             self.put(self.pruned(&fragment))?;
         }
         self.append(appended)?;
-        let mut coverage = Coverage::of(&self.next)?;
+        let mut coverage = self.coverage()?;
         rewritten.iter().try_for_each(|(fields, ids)| coverage.withdraw(ids, fields))?;
         coverage.store(&mut self.next)
     }
@@ -91,7 +90,7 @@ impl Builder<'_> {
             }
             self.put(self.pruned(&fragment))?;
         }
-        let mut coverage = Coverage::of(&self.next)?;
+        let mut coverage = self.coverage()?;
         if changed_from.is_some() {
             coverage.withdraw(&ids, &fields)?;
         }
@@ -121,7 +120,7 @@ impl Builder<'_> {
         let held = current.files().iter().chain(after.files()).flat_map(|f| f.columns().held());
         let changed: BTreeSet<_> = held
             .filter(|id| self.fields.contains(id))
-            .filter(|&id| match (source(current, id), source(after, id)) {
+            .filter(|&id| match (current.source_of(id), after.source_of(id)) {
                 (Some((old, was)), Some((new, is))) => !old.is(new) || was != is,
                 _ => true,
             })
@@ -184,9 +183,4 @@ impl Builder<'_> {
         let leaves = self.next.schema.walk().filter(|field| field.shape() == FieldShape::Leaf);
         leaves.map(|field| field.id).collect()
     }
-}
-
-/// The file and the column from which a fragment reads a field.
-fn source(fragment: &Fragment, field: FieldId) -> Option<(&DataFile, u32)> {
-    fragment.files().iter().find_map(|file| Some((file, file.columns().column_of(field)?)))
 }

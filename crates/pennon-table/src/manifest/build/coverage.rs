@@ -6,46 +6,64 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use pennon_format::{Error, FieldId, FragmentId, Result, Schema};
+use pennon_format::{Error, Feature, FieldId, FragmentId, Result, Schema};
 use roaring::RoaringBitmap;
 
-use super::schema::with_parents;
-use crate::{Fragment, IndexEntry, Manifest, wire};
-
-/// The kinds that store row ids in every revision. Others store addresses, or may.
-const ID_KEYED: [&str; 2] = [".InvertedIndexDetails", ".VectorIndexDetails"];
+use super::{Builder, ManifestBuildConfig};
+use crate::manifest::{is_overlaid, related};
+use crate::{CreateIndex, FragReuseLedger, Fragment, IdDomain, IndexEntry, Manifest, wire};
 
 /// The index entries of a version being built.
-pub(super) struct Coverage {
-    segments: Vec<Segment>,
+pub(super) struct Coverage<'a> {
+    pub segments: Vec<Segment>,
+    pub config: &'a ManifestBuildConfig,
+    base: &'a Manifest,
     schema: Arc<Schema>,
-    /// Whether the bitmaps may name fragments that a compaction has replaced since.
-    untranslated: bool,
+    ledger: Option<Arc<FragReuseLedger>>,
 }
 
-struct Segment {
-    entry: IndexEntry,
+pub(super) struct Segment {
+    pub entry: IndexEntry,
     /// `None` for an entry that records no fragments.
-    covered: Option<RoaringBitmap>,
+    pub covered: Option<RoaringBitmap>,
     /// Whether its entries stay valid when rows move.
     id_keyed: bool,
-    shrunk: bool,
+    pub shrunk: bool,
 }
 
-impl Coverage {
-    pub(super) fn of(manifest: &Manifest) -> Result<Self> {
-        let segment = |entry: IndexEntry| {
-            let kind = entry.type_url().unwrap_or_default();
-            let id_keyed =
-                manifest.has_stable_row_ids() && ID_KEYED.iter().any(|k| kind.ends_with(k));
-            Ok(Segment { covered: entry.bitmap()?, entry, id_keyed, shrunk: false })
-        };
-        let segments: Vec<_> =
-            manifest.indices()?.into_iter().map(segment).collect::<Result<_>>()?;
-        let untranslated = segments.iter().any(|segment| segment.entry.is_fragment_reuse());
-        Ok(Self { segments, schema: manifest.schema.clone(), untranslated })
+impl<'a> Builder<'a> {
+    pub(super) fn coverage(&self) -> Result<Coverage<'a>> {
+        let segments = self.next.indices()?.into_iter().map(|each| Segment::of(each, self.base));
+        let (segments, schema) = (segments.collect::<Result<_>>()?, self.next.schema.clone());
+        Ok(Coverage { segments, config: self.config, base: self.base, schema, ledger: None })
     }
 
+    /// Applies a change that an [`IndexCheck`](crate::IndexCheck) has fitted to the base.
+    pub(super) fn create_index(&mut self, change: &CreateIndex) -> Result<()> {
+        let mut coverage = self.coverage()?;
+        let removed: BTreeSet<_> = change.removed.iter().map(IndexEntry::id).collect();
+        coverage.segments.retain(|segment| !removed.contains(&segment.entry.id()));
+        for new in change.added.iter().filter(|new| !new.is_system()) {
+            // An older segment gives up the fragments that overlays have made it useless for.
+            let taken = new.bitmap()?.unwrap_or_default();
+            let older = coverage.indexes().filter(|older| older.entry.name() == new.name());
+            let yielded =
+                older.map(|o| (o.entry.id(), self.base.overlaid_since(&o.entry) & &taken));
+            for (id, stale) in Vec::from_iter(yielded.filter(|(_, stale)| !stale.is_empty())) {
+                coverage.settle()?;
+                let mut older = coverage.indexes().filter(|older| older.entry.id() == id);
+                older.try_for_each(|older| older.remove(&stale))?;
+            }
+        }
+        for new in &change.added {
+            coverage.segments.push(Segment::of(new.clone(), self.base)?);
+        }
+        self.next.unwritten.clone_from(&change.file);
+        coverage.store(&mut self.next)
+    }
+}
+
+impl Coverage<'_> {
     /// `fields` have new values in place in `fragments`.
     pub(super) fn withdraw(
         &mut self,
@@ -56,9 +74,18 @@ impl Coverage {
         if fragments.is_empty() || !self.indexes().any(|segment| segment.is_on(&related)) {
             return Ok(());
         }
-        self.translate()?;
-        let mut affected = self.indexes().filter(|segment| segment.is_on(&related));
-        affected.try_for_each(|segment| segment.remove(fragments.iter().copied()))
+        let (ledger, live) = (self.settle()?, self.base.fragment_ids());
+        let stale = fragments.iter().map(|id| id.0).collect();
+        for segment in self.indexes().filter(|segment| segment.is_on(&related)) {
+            segment.withdraw(&stale, &ledger, &live)?;
+        }
+        if ledger.is_tagged() {
+            let filled = self.segments.iter().filter(|segment| !segment.is_empty());
+            let filled: BTreeSet<_> = filled.map(|each| each.entry.name().to_owned()).collect();
+            self.segments
+                .retain(|s| !(s.shrunk && s.is_empty() && filled.contains(s.entry.name())));
+        }
+        Ok(())
     }
 
     /// The rows of `targets` all come from `sources`, with new values for `fields` at most.
@@ -68,41 +95,23 @@ impl Coverage {
         targets: &[FragmentId],
         fields: &[FieldId],
     ) {
-        let (schema, related) =
+        let (schema, assigned) =
             (self.schema.clone(), related(&self.schema, fields.iter().copied()));
-        for segment in
-            self.indexes().filter(|s| !s.is_on(&related) && s.is_current(sources, &schema))
-        {
-            segment.add(targets);
-        }
-    }
-
-    /// `new` have taken the place of `old`, with the same rows.
-    pub(super) fn replace(&mut self, old: &[Fragment], new: &[FragmentId]) -> Result<()> {
-        if self.indexes().next().is_some() {
-            self.translate()?;
-        }
-        let schema = self.schema.clone();
-        for segment in self.indexes() {
-            let (follows, shrunk) = (segment.is_current(old, &schema), segment.shrunk);
-            segment.remove(old.iter().map(Fragment::id).chain(new.iter().copied()))?;
-            if follows {
-                segment.add(new);
-                segment.shrunk = shrunk;
+        let ids = sources.iter().map(|source| source.id().0).collect();
+        for segment in self.indexes().filter(|s| !s.is_on(&assigned) && s.holds_ids_of(&ids)) {
+            let (entry, own) = (&segment.entry, related(&schema, segment.entry.fields()));
+            if !sources.iter().any(|source| is_overlaid(source, &own, entry.dataset_version())) {
+                segment.add(&targets.iter().map(|id| id.0).collect());
             }
         }
-        Ok(())
     }
 
     /// Writes the entries to `manifest`, less those on a field that it no longer has.
     pub(super) fn store(self, manifest: &mut Manifest) -> Result<()> {
-        if self.segments.is_empty() {
-            return Ok(());
-        }
         let fields: BTreeSet<_> = self.schema.walk().map(|field| field.id).collect();
         let logged = self.segments.iter().any(|segment| segment.entry.is_mem_wal());
-        let mut section = Vec::new();
-        for Segment { entry, covered, shrunk, .. } in self.segments {
+        let (mut section, mut kept) = (Vec::new(), Vec::new());
+        for Segment { mut entry, covered, shrunk, .. } in self.segments {
             let dropped = !entry.is_system() && !entry.fields().all(|id| fields.contains(&id));
             if logged && (shrunk || dropped) {
                 return Err(Error::unsupported(format_args!(
@@ -111,127 +120,114 @@ impl Coverage {
                     entry.name()
                 )));
             }
-            match covered {
-                _ if dropped => {}
-                Some(covered) if Some(&covered) != entry.bitmap()?.as_ref() => {
-                    let mut field = Vec::new();
-                    wire::put(5, &wire::encode_bitmap(&covered), &mut field);
-                    wire::put(1, &wire::replace(&entry.stored, &[5], &field), &mut section);
-                }
-                _ => wire::put(1, &entry.stored, &mut section),
+            if let Some(now) =
+                covered.filter(|now| entry.bitmap().ok().flatten().as_ref() != Some(now))
+            {
+                entry = entry.with_fragments(&now);
+            }
+            if !dropped {
+                wire::put(1, &entry.stored, &mut section);
+                kept.push(entry);
             }
         }
         manifest.index_section = (!section.is_empty()).then(|| section.into());
+        manifest.declare(&kept);
         Ok(())
     }
 
-    fn indexes(&mut self) -> impl Iterator<Item = &mut Segment> {
+    pub(super) fn indexes(&mut self) -> impl Iterator<Item = &mut Segment> {
         self.segments.iter_mut().filter(|segment| !segment.entry.is_system())
     }
 
-    /// Brings the bitmaps up to date with the compactions that put off remapping the indexes, as
-    /// Lance does when it loads them. Otherwise it would give back what we take away.
-    fn translate(&mut self) -> Result<()> {
-        if !std::mem::take(&mut self.untranslated) {
-            return Ok(());
+    /// Reads the history, and brings the bitmaps up to date with it as Lance does when it loads
+    /// them. Otherwise it would give back what we take away.
+    pub(super) fn settle(&mut self) -> Result<Arc<FragReuseLedger>> {
+        if let Some(ledger) = &self.ledger {
+            return Ok(ledger.clone());
         }
-        let entries = self.segments.iter().map(|segment| &segment.entry);
-        let groups = entries.filter(|entry| entry.is_fragment_reuse()).map(reuse_groups);
-        for [old, new] in groups.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
-            for covered in self.indexes().filter_map(|segment| segment.covered.as_mut()) {
-                let whole = !old.is_empty() && old.is_subset(covered);
-                *covered -= &old;
-                if whole {
-                    *covered |= &new;
+        let ledger = FragReuseLedger::of(self.base, self.config.external_history.as_ref())?;
+        ledger.require_complete()?;
+        for segment in self.indexes() {
+            segment.covered = segment.covered.take().map(|covered| ledger.settled(covered));
+        }
+        Ok(self.ledger.insert(Arc::new(ledger)).clone())
+    }
+}
+
+impl Manifest {
+    /// Sets the flags that these entries call for, and clears those that they are known not to.
+    fn declare(&mut self, entries: &[IndexEntry]) {
+        let (mut flags, stable) = (self.flags(), self.has_stable_row_ids());
+        let domains = || entries.iter().filter(|entry| !entry.is_system()).map(IndexEntry::domain);
+        if domains().all(|domain| domain == Some(IdDomain::RowId)) {
+            flags.writer &= !Feature::AddressKeyedIndexes.mask();
+        }
+        for entry in entries {
+            let message = &entry.message;
+            for (feature, used) in [
+                (Feature::AddressKeyedIndexes, stable && entry.domain() == Some(IdDomain::Address)),
+                (Feature::TaggedFragmentReuse, entry.is_tagged_history()),
+                (Feature::CoveringIndexes, !message.covering_fields.is_empty()),
+                (Feature::Clustering, !message.metadata.is_empty()),
+            ] {
+                if used {
+                    flags.set(feature);
                 }
             }
         }
-        Ok(())
+        self.header.reader_feature_flags = flags.reader;
+        self.header.writer_feature_flags = flags.writer;
     }
 }
 
 impl Segment {
+    pub(super) fn of(entry: IndexEntry, table: &Manifest) -> Result<Self> {
+        let id_keyed = table.has_stable_row_ids() && entry.domain() == Some(IdDomain::RowId);
+        Ok(Self { covered: entry.bitmap()?, entry, id_keyed, shrunk: false })
+    }
+
     fn is_on(&self, fields: &BTreeSet<FieldId>) -> bool {
         self.entry.fields().any(|id| fields.contains(&id))
     }
 
-    /// Whether it has the present values of all the rows of `fragments`, by row id.
-    fn is_current(&self, fragments: &[Fragment], schema: &Schema) -> bool {
-        let covers = |id: FragmentId| self.covered.as_ref().is_some_and(|ids| ids.contains(id.0));
-        let overlays = fragments.iter().flat_map(Fragment::overlays);
-        let newer = overlays.filter(|each| each.committed_version() > self.entry.dataset_version());
-        self.id_keyed
-            && fragments.iter().map(Fragment::id).all(covers)
-            && !self.is_on(&related(schema, newer.flat_map(|each| each.file().columns().held())))
+    fn is_empty(&self) -> bool {
+        self.covered.as_ref().is_some_and(RoaringBitmap::is_empty)
     }
 
-    fn add(&mut self, fragments: &[FragmentId]) {
-        self.covered.iter_mut().for_each(|covered| covered.extend(fragments.iter().map(|id| id.0)));
+    /// Whether it has all the rows of `fragments` by their stable ids.
+    pub(super) fn holds_ids_of(&self, fragments: &RoaringBitmap) -> bool {
+        self.id_keyed && self.covered.as_ref().is_some_and(|ids| fragments.is_subset(ids))
     }
 
-    fn remove(&mut self, fragments: impl Iterator<Item = FragmentId>) -> Result<()> {
+    pub(super) fn add(&mut self, fragments: &RoaringBitmap) {
+        self.covered.iter_mut().for_each(|covered| *covered |= fragments);
+    }
+
+    pub(super) fn remove(&mut self, fragments: &RoaringBitmap) -> Result<()> {
+        self.shrink(|covered| covered - fragments)
+    }
+
+    /// Its values in `stale` are no longer those of the table.
+    pub(super) fn withdraw(
+        &mut self,
+        stale: &RoaringBitmap,
+        ledger: &FragReuseLedger,
+        live: &RoaringBitmap,
+    ) -> Result<()> {
+        let version = self.entry.dataset_version();
+        self.shrink(|covered| ledger.withdrawn(covered, version, stale, live))
+    }
+
+    fn shrink(&mut self, rest: impl FnOnce(&RoaringBitmap) -> RoaringBitmap) -> Result<()> {
         let Some(covered) = &mut self.covered else {
             return Err(Error::unsupported(format_args!(
                 "the index {:?} does not say which fragments it covers; build it again",
                 self.entry.name()
             )));
         };
-        fragments.for_each(|id| self.shrunk |= covered.remove(id.0));
+        let before = covered.len();
+        *covered = rest(covered);
+        self.shrunk |= covered.len() < before;
         Ok(())
     }
-}
-
-/// `fields`, with all that contain them and all that they contain.
-fn related(schema: &Schema, fields: impl Iterator<Item = FieldId>) -> BTreeSet<FieldId> {
-    let given: BTreeSet<_> = fields.collect();
-    let mut all = given.clone();
-    for (_, field) in with_parents(schema).filter(|_| !given.is_empty()) {
-        if given.contains(&field.id) {
-            all.extend(field.walk().map(|part| part.id));
-        } else if field.walk().any(|part| given.contains(&part.id)) {
-            all.insert(field.id);
-        }
-    }
-    all
-}
-
-/// The old and the new fragments of each group in a fragment reuse entry, oldest first.
-fn reuse_groups(entry: &IndexEntry) -> Result<Vec<[RoaringBitmap; 2]>> {
-    let details = entry.message.index_details.as_ref().map_or(&[][..], |any| &any.value);
-    let content = messages(details, 1)?;
-    let (&[content], 0) = (&content[..], entry.message.index_version()) else {
-        return Err(Error::unsupported(
-            "pennon cannot read the table's record of compactions whose indexes are yet to be \
-             remapped; have Lance remap them first",
-        ));
-    };
-    let ids = |group, number| {
-        let id = |mut digest| {
-            while let Some(entry) = wire::next(&mut digest)? {
-                if entry.number == 1 {
-                    return entry.varint::<u32>();
-                }
-            }
-            Ok(0)
-        };
-        messages(group, number)?.into_iter().map(id).collect::<Result<RoaringBitmap>>()
-    };
-    let mut groups = Vec::new();
-    for version in messages(content, 1)? {
-        for group in messages(version, 3)? {
-            groups.push([ids(group, 2)?, ids(group, 3)?]);
-        }
-    }
-    Ok(groups)
-}
-
-/// The messages in one field of `message`.
-fn messages(mut message: &[u8], number: u64) -> Result<Vec<&[u8]>> {
-    let mut found = Vec::new();
-    while let Some(entry) = wire::next(&mut message)? {
-        if entry.number == number {
-            found.push(entry.bytes()?);
-        }
-    }
-    Ok(found)
 }

@@ -10,6 +10,7 @@ mod add;
 mod amend;
 mod columns;
 mod coverage;
+mod rewrite;
 mod rows;
 mod schema;
 
@@ -23,7 +24,7 @@ use pennon_format::{Error, Feature, FeatureFlags, FieldId, FileVersion, Fragment
 
 pub use self::amend::amend_manifest;
 use super::{Fragment, Manifest};
-use crate::{Operation, SpilledRowLineage, Transaction, checksum, layout};
+use crate::{IndexCheck, Operation, SpilledRowLineage, Transaction, checksum, layout};
 
 /// Returns [`Error::InvalidInput`] with the formatted message unless the condition holds.
 macro_rules! require {
@@ -46,7 +47,8 @@ const VERSION: &str = concat!(
 /// A larger transaction is left to its `.txn` file, since each open reads the whole manifest.
 const MAX_INLINE_TRANSACTION: usize = 20 << 20;
 /// The features that every later version has too.
-const STICKY: [Feature; 5] = [
+const STICKY: [Feature; 6] = [
+    Feature::TaggedFragmentReuse,
     Feature::StableRowIds,
     Feature::MixedFileVersions,
     Feature::ManagedBlobs,
@@ -77,13 +79,23 @@ pub struct ManifestBuildConfig {
     pub spilled_row_lineage: SpilledRowLineage,
     /// The version that a `Restore` names.
     pub restored: Option<Arc<Manifest>>,
+    /// The base's [`external_file`](crate::FragReuseLedger::external_file), for an operation that
+    /// [needs the history](Operation::needs_history).
+    pub external_history: Option<Bytes>,
 }
 
 impl ManifestBuildConfig {
     /// The defaults, for a commit at `timestamp`.
     pub fn new(timestamp: SystemTime) -> Self {
         let (stable_row_ids, file_version, spilled_row_lineage, restored) = Default::default();
-        Self { timestamp, stable_row_ids, file_version, spilled_row_lineage, restored }
+        Self {
+            timestamp,
+            stable_row_ids,
+            file_version,
+            spilled_row_lineage,
+            restored,
+            external_history: None,
+        }
     }
 }
 
@@ -91,7 +103,7 @@ impl ManifestBuildConfig {
 ///
 /// `base` is the latest version, and the transaction has passed a
 /// [`ConflictCheck`](crate::ConflictCheck) up to it. The result names
-/// [`Transaction::path`], so write that file first.
+/// [`Transaction::path`] and perhaps a [new file](Manifest::take_new_file), so write those first.
 pub fn build_manifest(
     base: Option<&Manifest>,
     transaction: &Transaction,
@@ -107,10 +119,16 @@ pub fn build_manifest(
         (None, _) => return Err(Error::invalid("the table does not exist")),
     };
     base.check_writable()?;
+    if let Some(check) = IndexCheck::new(transaction).filter(|_| !transaction.fits(base)) {
+        let mut fitted = transaction.clone();
+        fitted.operation = check.fit(base, config)?.map_err(Error::invalid)?;
+        return build_manifest(Some(base), &fitted, config);
+    }
     let mut next = match transaction.operation {
         Operation::Restore { version } => base.restore(version, config)?,
         _ => base.clone(),
     };
+    next.unwritten = None;
     next.header.max_fragment_id = next.max_fragment_id().max(base.max_fragment_id()).map(|id| id.0);
     next.header.version = (base.version().checked_add(1))
         .filter(|&version| !layout::is_detached(version))
@@ -120,10 +138,11 @@ pub fn build_manifest(
         fields: next.schema.walk().map(|field| field.id).collect(),
         overtaken: transaction.rebased || transaction.read_version < base.version(),
         spilled: &config.spilled_row_lineage,
+        config,
         base,
         next,
     };
-    builder.apply(transaction, config)?;
+    builder.apply(transaction)?;
     builder.next.finish(transaction, config)
 }
 
@@ -136,10 +155,11 @@ struct Builder<'a> {
     /// Whether others have committed since the work began, and may have dropped columns.
     overtaken: bool,
     spilled: &'a SpilledRowLineage,
+    config: &'a ManifestBuildConfig,
 }
 
 impl Builder<'_> {
-    fn apply(&mut self, transaction: &Transaction, config: &ManifestBuildConfig) -> Result<()> {
+    fn apply(&mut self, transaction: &Transaction) -> Result<()> {
         match &transaction.operation {
             Operation::Append { fragments } => self.append(fragments),
             Operation::Overwrite { schema, fragments, config: upserts } => {
@@ -147,7 +167,8 @@ impl Builder<'_> {
                 let first_file = fragments.iter().flat_map(Fragment::files).next();
                 let of_files = first_file.map(|file| file.columns().version());
                 let next = &mut self.next;
-                next.file_version = config.file_version.or(of_files).unwrap_or(next.file_version);
+                next.file_version =
+                    self.config.file_version.or(of_files).unwrap_or(next.file_version);
                 next.fragments.clear();
                 next.index_section = None;
                 next.header.config.extend(upserts.clone());
@@ -158,8 +179,10 @@ impl Builder<'_> {
                 self.delete(updated_fragments, removed_fragments)
             }
             Operation::Update(update) => self.update(update),
-            Operation::CreateIndex(_) => Err(Error::unsupported("CreateIndex")), // PENDING
-            Operation::Rewrite { groups } => self.rewrite(groups),
+            Operation::CreateIndex(change) => self.create_index(change),
+            Operation::Rewrite { groups, remapped } => {
+                self.rewrite(groups, remapped, transaction.fits(self.base))
+            }
             Operation::ReserveFragments { count } => self.reserve(*count),
             Operation::Merge { schema, fragments, preserves_nullability } => {
                 self.merge(schema, fragments, *preserves_nullability)
@@ -201,6 +224,7 @@ impl Manifest {
             carried: Bytes::new(),
             index_section: None,
             transaction: None,
+            unwritten: None,
         }
     }
 

@@ -9,11 +9,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use pennon_format::{Error, FragmentId, Result};
 use roaring::RoaringBitmap;
 
-use super::add::{inline, require_complete, with_inline};
-use super::coverage::Coverage;
+use super::add::with_inline;
 use super::{Builder, require};
-use crate::LineageColumn::{self, RowId, UpdatedAt};
-use crate::{DataFile, Fragment, Overlay, Placement, RewriteGroup, Update, UpdateMode};
+use crate::LineageColumn::UpdatedAt;
+use crate::{Fragment, IndexEntry, Overlay, Placement, Update, UpdateMode};
 
 impl Builder<'_> {
     pub(super) fn delete(&mut self, updated: &[Fragment], removed: &[FragmentId]) -> Result<()> {
@@ -76,7 +75,7 @@ impl Builder<'_> {
         }
         let only_moved = self.add_moved(&update.new_fragments, vacated)?;
 
-        let mut coverage = Coverage::of(&self.next)?;
+        let mut coverage = self.coverage()?;
         coverage.withdraw(&updated, &update.fields_modified)?;
         if update.mode == UpdateMode::RewriteRows && moves && !update.fields_assigned.is_empty() {
             let sources = updated.iter().chain(&update.removed_fragments);
@@ -98,6 +97,12 @@ impl Builder<'_> {
     }
 
     pub(super) fn overlay(&mut self, overlays: &[(FragmentId, Overlay)]) -> Result<()> {
+        if self.base.indices()?.iter().any(IndexEntry::is_tagged_history) {
+            return Err(Error::unsupported(
+                "a table cannot take overlays while its indexes go through the history of a \
+                 reclustering; remap them and trim it first",
+            ));
+        }
         let mut changed = BTreeMap::new();
         for (id, overlay) in overlays {
             let base = self.base.existing(*id)?;
@@ -118,70 +123,5 @@ impl Builder<'_> {
         changed
             .values()
             .try_for_each(|(fragment, offsets)| self.put(self.stamp(fragment, offsets)?))
-    }
-
-    pub(super) fn rewrite(&mut self, groups: &[RewriteGroup]) -> Result<()> {
-        self.base.check_rows_movable()?;
-        let (mut coverage, mut gone) = (Coverage::of(&self.next)?, BTreeSet::new());
-        let mut reserved = Vec::new();
-        for RewriteGroup { old_fragments, new_fragments } in groups {
-            require!(!old_fragments.is_empty(), "a rewrite group has no old fragment");
-            for old in old_fragments {
-                require!(gone.insert(old.id()), "fragment {} is rewritten twice", old.id());
-                self.check_unchanged(old)?;
-            }
-            let rows = |all: &[Fragment]| all.iter().map(|f| u64::from(f.live_rows())).sum::<u64>();
-            let (before, after) = (rows(old_fragments), rows(new_fragments));
-            require!(before == after, "a rewrite turns {before} rows into {after}");
-            let mut ids = Vec::new();
-            for new in new_fragments {
-                let (new, id) = (self.accept(new)?, new.id());
-                self.check_lineage_carried(old_fragments, &new)?;
-                if id.0 == 0 {
-                    ids.push(self.push(&new)?);
-                    continue;
-                }
-                require!(
-                    Some(id) <= self.base.max_fragment_id() && self.base.fragment(id).is_none(),
-                    "fragment id {id} is not reserved"
-                );
-                ids.push(id);
-                reserved.push(new);
-            }
-            coverage.replace(old_fragments, &ids)?;
-        }
-        let fragments = &mut self.next.fragments;
-        fragments.retain(|fragment| !gone.contains(&fragment.id()));
-        fragments.extend(reserved);
-        fragments.sort_by_key(Fragment::id);
-        require!(fragments.is_sorted_by(|a, b| a.id() < b.id()), "two new fragments have one id");
-        coverage.store(&mut self.next)
-    }
-
-    /// The base may have lost columns since `old` was read, and nothing else.
-    fn check_unchanged(&self, old: &Fragment) -> Result<()> {
-        let now = self.base.existing(old.id())?;
-        let read = |file: &DataFile| old.all_files().any(|known| known.is(file));
-        require!(
-            now.deletion_file() == old.deletion_file()
-                && now.physical_rows() == old.physical_rows()
-                && now.all_files().filter(|file| self.holds_a_field(file)).all(read),
-            "fragment {} has changed since it was read for the rewrite",
-            old.id()
-        );
-        Ok(())
-    }
-
-    fn check_lineage_carried(&self, old: &[Fragment], new: &Fragment) -> Result<()> {
-        if !self.next.has_stable_row_ids() {
-            return Ok(());
-        }
-        for column in LineageColumn::ALL {
-            if old.iter().chain([new]).any(|each| each.lineage(column) != Placement::Absent) {
-                require_complete(new, column)?;
-            }
-        }
-        let bounds = inline(new, RowId)?.and_then(|ids| ids.bounds(0..ids.len()));
-        bounds.map_or(Ok(()), |(_, highest)| self.check_issued(highest))
     }
 }

@@ -8,7 +8,7 @@ mod edit;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use pennon_format::{Error, Feature, FeatureFlags, FragmentId, Result, ensure_intact};
+use pennon_format::{Error, Feature, FeatureFlags, FieldId, FragmentId, Result, ensure_intact};
 
 use super::data_file::{DataFile, SharedColumns};
 use super::overlay::Overlay;
@@ -124,6 +124,11 @@ impl Fragment {
     /// Its files, and then those of its overlays.
     pub fn all_files(&self) -> impl Iterator<Item = &DataFile> {
         self.files().iter().chain(self.overlays().iter().map(Overlay::file))
+    }
+
+    /// The file and the column from which it reads a field, overlays aside.
+    pub(crate) fn source_of(&self, field: FieldId) -> Option<(&DataFile, u32)> {
+        self.files().iter().find_map(|file| Some((file, file.columns().column_of(field)?)))
     }
 
     pub(crate) fn stored(&self) -> &[u8] {

@@ -1,5 +1,6 @@
 //! Decides whether a pending transaction still holds after the commits that got in before it.
 
+mod indexes;
 mod metadata;
 mod rebase;
 mod rules;

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use pennon_format::FragmentId;
+use pennon_format::{Error, FragmentId};
 use roaring::RoaringBitmap;
 
 use super::{Conflict, ConflictCheck};
+use crate::transaction::number;
 use crate::{DeletionFile, Manifest, NewDeletionFile, Operation, Transaction, Update};
 
 /// A transaction made to fit one base.
@@ -20,6 +21,40 @@ pub struct Rebased {
     pub superseded: Vec<String>,
 }
 
+impl Rebased {
+    /// Brings the deletes that `base` has in the old fragments of one group of a `Rewrite` over to
+    /// its new ones. `late` has the offsets there of the rows that were deleted after the copy.
+    pub fn fold(
+        &mut self,
+        base: &Manifest,
+        group: usize,
+        late: &BTreeMap<FragmentId, RoaringBitmap>,
+    ) -> Result<(), Error> {
+        let transaction = &mut self.transaction;
+        let group = match &mut transaction.operation {
+            Operation::Rewrite { groups, .. } => groups.get_mut(group),
+            _ => None,
+        };
+        let group = group.ok_or_else(|| Error::invalid("the transaction has no such group"))?;
+        group.before_folding = Some(group.digests().0);
+        for old in &mut group.old_fragments {
+            if let Some(now) = base.fragment(old.id()).and_then(|now| now.deletion_file()) {
+                *old = old.with_deletion_file(now.clone())?;
+            }
+        }
+        for new in &mut group.new_fragments {
+            if let Some(offsets) = late.get(&new.id()).filter(|offsets| !offsets.is_empty()) {
+                let file = DeletionFile::create(new, base.version(), offsets)?;
+                *new = new.with_deletion_file(file.record.clone())?;
+                self.deletion_files.push(file);
+            }
+        }
+        transaction.rebased |= transaction.read_version != base.version();
+        transaction.read_version = base.version();
+        Ok(())
+    }
+}
+
 impl ConflictCheck<'_> {
     /// The fragments from which others have deleted rows, perhaps ours.
     pub fn contested(&self) -> impl Iterator<Item = FragmentId> {
@@ -28,7 +63,8 @@ impl ConflictCheck<'_> {
 
     /// Our transaction as it applies to `base`, the last version examined. `deleted` has the
     /// base's deleted offsets for each [contested](Self::contested) fragment. If none of them is
-    /// a row of ours, our deletions are merged with them.
+    /// a row of ours, our deletions are merged with them. A `Rewrite` gets its new fragment ids, and
+    /// is then to [`fold`](Rebased::fold) each group that has a contested fragment.
     pub fn rebase(
         &self,
         base: &Manifest,
@@ -82,6 +118,11 @@ impl ConflictCheck<'_> {
                 {
                     apart(*id, &overlay.offsets().map_err(|_| unknown(*id))?)?;
                 }
+            }
+            Operation::Rewrite { groups, .. } => {
+                number(groups, base.max_fragment_id());
+                transaction.numbered = Some(base.version());
+                return Ok(Rebased { transaction, deletion_files, superseded });
             }
             _ => return Ok(Rebased { transaction, deletion_files, superseded }),
         }

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use pennon_format::pb::file::Field;
+use pennon_format::pb::table::DataFragment;
 use pennon_format::pb::table::transaction::{self as op, Operation as Theirs};
-use pennon_format::pb::table::{DataFragment, IndexMetadata};
 use pennon_format::{FieldId, FragmentId};
 
-use super::{ConflictCheck, Incompatible, Outcome, Retryable, metadata};
+use super::{ConflictCheck, Incompatible, Outcome, Retryable, indexes, metadata};
 use crate::manifest::MEM_WAL;
-use crate::{Committed, DataFile, Fragment, Operation, Overlay, Update, UpdateMode, wire};
+use crate::{Committed, DataFile, Fragment, Operation, Overlay, Update, UpdateMode};
 
 /// Returns a collision of the given kind with the formatted reason.
 macro_rules! collide {
@@ -26,7 +26,7 @@ pub(super) fn touched(ours: &Operation) -> BTreeSet<FragmentId> {
         | Operation::Update(Update { updated_fragments, removed_fragments, .. }) => {
             updated_fragments.iter().map(Fragment::id).chain(removed_fragments.clone()).collect()
         }
-        Operation::Rewrite { groups } => {
+        Operation::Rewrite { groups, .. } => {
             groups.iter().flat_map(|group| &group.old_fragments).map(Fragment::id).collect()
         }
         Operation::DataReplacement { replacements, .. } => {
@@ -69,19 +69,17 @@ impl ConflictCheck<'_> {
         let name = committed.operation_name();
         match (ours, theirs) {
             (Ours::Append { fragments }, _) => self.append(fragments, theirs),
+            (Ours::CreateIndex(change), _) => indexes::create_index(change, theirs),
             (_, Theirs::Merge(_)) => collide!(Retryable, "added or recast columns"),
             (Ours::Merge { .. }, _) => merge(theirs),
             (Ours::Project { .. }, Theirs::Project(_)) => collide!(Retryable, "changed the schema"),
             (Ours::Project { .. }, _) => metadata::schema_change(theirs),
-            (_, Theirs::Rewrite(rewrite)) => {
-                let grouped = rewrite.groups.iter().flat_map(|group| &group.old_fragments);
-                self.apart(ids(grouped.chain(&rewrite.old_fragments)), "compacted")
-            }
+            (Ours::Rewrite { groups, remapped }, _) => self.rewrite(groups, remapped, theirs, name),
+            (_, Theirs::Rewrite(theirs)) => self.rewritten_apart(theirs),
             (Ours::Delete { updated_fragments, .. }, _) => {
                 self.delete(updated_fragments, theirs, name)
             }
             (Ours::Update(update), _) => self.update(update, theirs, name),
-            (Ours::Rewrite { .. }, _) => self.rewrite(theirs),
             (Ours::DataReplacement { replacements, data_change }, _) => {
                 self.replacement(replacements, *data_change, theirs)
             }
@@ -89,7 +87,7 @@ impl ConflictCheck<'_> {
         }
     }
 
-    fn is_touched(&self, id: u64) -> Option<FragmentId> {
+    pub(super) fn is_touched(&self, id: u64) -> Option<FragmentId> {
         u32::try_from(id).ok().map(FragmentId).filter(|id| self.touched.contains(id))
     }
 
@@ -98,7 +96,7 @@ impl ConflictCheck<'_> {
     }
 
     /// A retryable collision if they `did` something to a fragment that we touch.
-    fn apart(&self, theirs: impl Iterator<Item = u64>, did: &str) -> Outcome {
+    pub(super) fn apart(&self, theirs: impl Iterator<Item = u64>, did: &str) -> Outcome {
         self.shared(theirs).map_or(Ok(()), |id| Err(Retryable(format!("{did} fragment {id}"))))
     }
 
@@ -198,28 +196,9 @@ impl ConflictCheck<'_> {
         Ok(())
     }
 
-    fn rewrite(&self, theirs: &Theirs) -> Outcome {
-        match theirs {
-            Theirs::DataReplacement(theirs) => {
-                self.apart(theirs.replacements.iter().map(|g| g.fragment_id), "replaced a file of")
-            }
-            Theirs::DataOverlay(theirs) => {
-                self.apart(theirs.groups.iter().map(|group| group.fragment_id), "overlaid")
-            }
-            Theirs::CreateIndex(theirs) => {
-                for IndexMetadata { name, fragment_bitmap, .. } in &theirs.new_indices {
-                    let covered = wire::decode_bitmap(fragment_bitmap).ok();
-                    if covered.is_none_or(|ids| self.touched.iter().any(|id| ids.contains(id.0))) {
-                        collide!(Retryable, "built the index {name:?} on the same fragments");
-                    }
-                }
-                Ok(())
-            }
-            _ => {
-                let (updated, removed) = row_changes(theirs);
-                self.apart(ids(updated).chain(removed.iter().copied()), "changed rows of")
-            }
-        }
+    pub(super) fn rewritten_apart(&self, theirs: &op::Rewrite) -> Outcome {
+        let grouped = theirs.groups.iter().flat_map(|group| &group.old_fragments);
+        self.apart(ids(grouped.chain(&theirs.old_fragments)), "compacted")
     }
 
     fn replacement(
@@ -325,7 +304,7 @@ fn merge(theirs: &Theirs) -> Outcome {
 }
 
 /// The post-images and the removed fragments of a `Delete` or an `Update`.
-fn row_changes(theirs: &Theirs) -> (&[DataFragment], &[u64]) {
+pub(super) fn row_changes(theirs: &Theirs) -> (&[DataFragment], &[u64]) {
     match theirs {
         Theirs::Delete(delete) => (&delete.updated_fragments, &delete.deleted_fragment_ids),
         Theirs::Update(update) => (&update.updated_fragments, &update.removed_fragment_ids),
@@ -346,7 +325,7 @@ fn dropped(mut ours: impl Iterator<Item = FieldId>, theirs: &op::Project) -> Opt
 }
 
 /// Whether the same files hold the table's fields. Lineage may have moved between files.
-fn same_columns(before: &Fragment, after: &DataFragment) -> bool {
+pub(super) fn same_columns(before: &Fragment, after: &DataFragment) -> bool {
     let before = before.files().iter().flat_map(|file| {
         file.columns().fields().iter().map(move |field| (field.0, file.path(), file.base_id()))
     });

@@ -1,14 +1,24 @@
 //! A change to a table's indexes.
 
+mod check;
+mod segments;
+
+use bytes::Bytes;
+
+pub use self::check::IndexCheck;
 use crate::{IndexEntry, Operation};
 
 /// The content of an [`Operation::CreateIndex`]. What it removes may depend on the version on
-/// which it lands.
+/// which it lands: see [`IndexCheck`].
 #[derive(Clone, Debug)]
 pub struct CreateIndex {
     pub(crate) intent: Intent,
     pub(crate) added: Vec<IndexEntry>,
     pub(crate) removed: Vec<IndexEntry>,
+    /// The version for which the two lists are final.
+    pub(crate) fits: Option<u64>,
+    /// The file of a trimmed history, if it is still large.
+    pub(crate) file: Option<(String, Bytes)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,9 +26,19 @@ pub(crate) enum Intent {
     Add,
     Rebuild,
     Replace,
+    Trim,
 }
 
 impl CreateIndex {
+    fn new(intent: Intent, added: Vec<IndexEntry>, removed: Vec<IndexEntry>) -> Self {
+        Self { intent, added, removed, fits: None, file: None }
+    }
+
+    /// A drop does not, so that it works whatever state the history is in.
+    pub(super) fn needs_history(&self) -> bool {
+        self.intent == Intent::Trim || !self.added.is_empty()
+    }
+
     /// The new segments.
     pub fn added(&self) -> &[IndexEntry] {
         &self.added
@@ -49,7 +69,13 @@ impl Operation {
         Self::on_indexes(Intent::Replace, added, removed)
     }
 
+    /// Removes from the reuse history what no index of the version on which it lands needs: see
+    /// [`obsolete`](crate::FragReuseLedger::obsolete). It deletes no file.
+    pub fn trim_history() -> Self {
+        Self::on_indexes(Intent::Trim, Vec::new(), Vec::new())
+    }
+
     fn on_indexes(intent: Intent, added: Vec<IndexEntry>, removed: Vec<IndexEntry>) -> Self {
-        Self::CreateIndex(CreateIndex { intent, added, removed })
+        Self::CreateIndex(CreateIndex::new(intent, added, removed))
     }
 }
