@@ -10,6 +10,7 @@ use pennon_io::Store;
 use pennon_table::layout::{self, Naming};
 use pennon_table::{Manifest, ManifestBuildConfig, Operation, Transaction, build_manifest};
 
+use super::indexes::external_history;
 use super::publish::publish;
 use super::rebase::Rebase;
 use super::retry::pause;
@@ -96,7 +97,8 @@ impl Commit {
     async fn attempt_until_done(self) -> Result<Dataset> {
         let affected = OnceLock::new();
         let mut rebase =
-            Rebase::new(&self.transaction, self.read.as_ref(), &affected, self.guard.is_some());
+            Rebase::new(&self.transaction, self.read.as_ref(), &affected, self.guard.is_some())
+                .await?;
         let (mut base, mut tries) = (self.read.clone(), self.retries.start());
         loop {
             tries.begin();
@@ -150,7 +152,9 @@ impl Commit {
             };
             rebase.examine(number, theirs.as_ref()).await?;
             if let Some(after) = &version {
-                self.check_field_ids(latest.as_ref().unwrap_or(&base.0.version), after)?;
+                let before = latest.as_ref().unwrap_or(&base.0.version);
+                self.check_field_ids(before, after)?;
+                rebase.compare(theirs.as_ref().map(|t| (&before.manifest, &after.manifest, t)))?;
             }
             latest = version.or(latest);
         }
@@ -207,12 +211,16 @@ impl Commit {
         own: &Arc<Litter>,
     ) -> Result<Option<Version>> {
         let store = self.store();
-        let (mut transaction, superseded) = match base {
-            Some(base) => rebase.onto(base, own).await?,
-            None => (self.transaction.clone(), Default::default()),
-        };
         let mut config = self.config.clone();
         config.timestamp = SystemTime::now();
+        let (mut transaction, superseded) = match base {
+            Some(base) => {
+                config.external_history =
+                    external_history(base, &self.transaction.operation).await?;
+                rebase.onto(base, own, &config).await?
+            }
+            None => (self.transaction.clone(), Default::default()),
+        };
         if let Some(base) = base {
             config.spilled_row_lineage =
                 load_spilled_row_lineage(base, &transaction.operation).await?;
@@ -221,6 +229,9 @@ impl Commit {
             .map_err(|error| error.within(store))?;
         if let Some(base) = base {
             manifest = spill(base, own, manifest, &mut transaction).await?;
+        }
+        if let Some((path, content)) = manifest.take_new_file() {
+            own.put(path, content.into()).await?;
         }
         let naming = base.map_or(self.naming, |base| base.0.version.naming);
         let next = Version { bytes: manifest.encode().into(), manifest, naming };

@@ -6,6 +6,8 @@
 mod attempt;
 mod change;
 mod deletions;
+mod fold;
+mod indexes;
 mod litter;
 mod publish;
 mod rebase;

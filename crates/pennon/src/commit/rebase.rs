@@ -5,10 +5,15 @@ use std::sync::{Arc, OnceLock};
 
 use futures::stream::{self, StreamExt, TryStreamExt};
 use pennon_format::FragmentId;
-use pennon_table::{Committed, Conflict, ConflictCheck, Fragment, Operation, Transaction, Update};
+use pennon_table::{
+    Committed, Conflict, ConflictCheck, Fragment, IndexCheck, Manifest, ManifestBuildConfig,
+    Operation, Transaction, Update,
+};
 use roaring::RoaringBitmap;
 
 use super::deletions::AT_ONCE;
+use super::fold::fold;
+use super::indexes::examine_until;
 use super::{Litter, RowSet};
 use crate::{Dataset, Error, Result};
 
@@ -20,16 +25,21 @@ pub(super) struct Rebase<'a> {
     /// Whether a guard looks for our new keys in the rows of others.
     guarded: bool,
     check: ConflictCheck<'a>,
+    indexes: Option<IndexCheck<'a>>,
 }
 
 impl<'a> Rebase<'a> {
-    pub(super) fn new(
+    pub(super) async fn new(
         ours: &'a Transaction,
         read: Option<&'a Dataset>,
         affected: &'a OnceLock<RowSet>,
         guarded: bool,
-    ) -> Self {
-        Self { ours, read, affected, guarded, check: ConflictCheck::new(ours) }
+    ) -> Result<Self> {
+        let mut indexes = IndexCheck::new(ours);
+        if let Some((read, check)) = read.zip(indexes.as_mut()) {
+            examine_until(read, check).await?;
+        }
+        Ok(Self { ours, read, affected, guarded, check: ConflictCheck::new(ours), indexes })
     }
 
     /// Fails if the transaction cannot follow `version`, which `theirs` made.
@@ -45,12 +55,22 @@ impl<'a> Rebase<'a> {
         self.check.examine(version, theirs).map_err(|conflict| lost(read, conflict))
     }
 
+    /// Takes in what one examined version has done to the columns of our new segments.
+    pub(super) fn compare(
+        &mut self,
+        step: Option<(&Manifest, &Manifest, &Committed)>,
+    ) -> Result<()> {
+        let Some((read, check)) = self.read.zip(self.indexes.as_mut()) else { return Ok(()) };
+        check.examine(step).map_err(|conflict| lost(read, conflict))
+    }
+
     /// The transaction for `base`, the last version examined, and the paths of the deletion files
     /// that it no longer names. Those that take their place go to `own`.
     pub(super) async fn onto(
         &self,
         base: &Dataset,
         own: &Arc<Litter>,
+        config: &ManifestBuildConfig,
     ) -> Result<(Transaction, HashSet<String>)> {
         let load = |id: FragmentId| async move {
             Result::<_>::Ok((id, base.deleted_offsets(base.index_of(id)?).await?))
@@ -58,7 +78,15 @@ impl<'a> Rebase<'a> {
         let contested = Vec::from_iter(self.check.contested());
         let deleted: BTreeMap<_, _> =
             stream::iter(contested).map(load).buffered(AT_ONCE).try_collect().await?;
-        let rebased = self.check.rebase(base.manifest(), &deleted).map_err(|c| lost(base, c))?;
+        let mut rebased =
+            self.check.rebase(base.manifest(), &deleted).map_err(|c| lost(base, c))?;
+        if let Some(read) = self.read {
+            fold(&mut rebased, (read, base), &deleted).await?;
+        }
+        if let Some(check) = &self.indexes {
+            let fitted = check.fit(base.manifest(), config).map_err(|e| e.within(base.store()))?;
+            rebased.transaction.operation = fitted.map_err(|conflict| lost(base, conflict))?;
+        }
 
         let puts =
             stream::iter(rebased.deletion_files).map(|file| own.put(file.path, file.content));
@@ -68,7 +96,7 @@ impl<'a> Rebase<'a> {
     }
 }
 
-fn lost(table: &Dataset, conflict: Conflict) -> Error {
+pub(super) fn lost(table: &Dataset, conflict: Conflict) -> Error {
     Error::conflict(table.store(), &conflict, conflict.retryable)
 }
 
