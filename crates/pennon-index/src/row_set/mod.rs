@@ -146,14 +146,32 @@ impl RowSet {
 
 impl From<Vec<u64>> for RowSet {
     /// The ids may come in any order, and repeat.
-    fn from(mut ids: Vec<u64>) -> Self {
-        ids.sort_unstable();
-        ids.dedup();
-        Self::from_bitmaps(ids.chunk_by(|a, b| a >> 32 == b >> 32).map(|ids| {
-            let lows = RoaringBitmap::from_sorted_iter(ids.iter().map(|id| *id as u32));
-            (split(ids[0]).0, lows.expect("they were just sorted"))
-        }))
+    fn from(ids: Vec<u64>) -> Self {
+        let mut by_high = foldhash::HashMap::<u32, Vec<u32>>::default();
+        for ids in ids.chunk_by(|a, b| a >> 32 == b >> 32) {
+            by_high.entry(split(ids[0]).0).or_default().extend(ids.iter().map(|id| *id as u32));
+        }
+        Self::from_bitmaps(by_high.into_iter().map(|(high, lows)| (high, bitmap_of(lows))))
     }
+}
+
+fn bitmap_of(mut lows: Vec<u32>) -> RoaringBitmap {
+    let (min, max) = lows.iter().fold((u32::MAX, 0), |(min, max), n| (min.min(*n), max.max(*n)));
+    let words = ((max - min) / 64) as usize + 1;
+    let bitmap = if words <= 2 * lows.len() && !lows.is_sorted() {
+        // Dense numbers are sorted faster by setting a bit for each.
+        let mut bits = vec![0u64; words];
+        lows.iter().map(|low| low - min).for_each(|n| bits[n as usize / 64] |= 1 << (n % 64));
+        RoaringBitmap::from_sorted_iter(bits.into_iter().zip(0..).flat_map(|(word, n)| {
+            let rests = std::iter::successors(Some(word), |rest| Some(rest & rest.wrapping_sub(1)));
+            rests.take_while(|rest| *rest != 0).map(move |r| min + 64 * n + r.trailing_zeros())
+        }))
+    } else {
+        lows.sort_unstable();
+        lows.dedup();
+        RoaringBitmap::from_sorted_iter(lows)
+    };
+    bitmap.expect("they ascend")
 }
 
 impl FromIterator<u64> for RowSet {
