@@ -14,6 +14,7 @@ mod modify;
 mod output;
 mod query;
 mod report;
+mod search;
 mod terminal;
 mod tidy;
 mod versions;
@@ -54,6 +55,7 @@ async fn run(command: Command) -> Result {
         Command::Take(args) => query::take(args).await,
         Command::Count(args) => query::count(args).await,
         Command::Explain(args) => explain::run(args).await,
+        Command::Search(args) => search::run(args).await,
         Command::Info(args) => info::run(args).await,
         Command::Delete(args) => modify::delete(args).await,
         Command::Update(args) => modify::update(args).await,

@@ -14,6 +14,7 @@ mod modify;
 mod rows;
 mod runtime;
 mod scan;
+mod search;
 mod table;
 mod versions;
 mod write;
@@ -40,6 +41,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<rows::Rows>()?;
     module.add_class::<scan::Batches>()?;
     module.add_class::<scan::Scan>()?;
+    module.add_class::<search::Query>()?;
     module.add_class::<table::Session>()?;
     module.add_class::<table::Table>()?;
     module.add_class::<versions::Tags>()?;

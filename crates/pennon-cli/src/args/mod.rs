@@ -47,6 +47,10 @@ pub(crate) enum Command {
     #[command(after_help = "Example:
   pennon explain flights.lance --where \"dest = 'SFO' AND dep_delay > 60\"")]
     Explain(Explain),
+    /// Print the rows that match some words best, with their scores
+    #[command(after_help = "Example:
+  pennon search airports.lance \"regional municipal\" --columns faa,name --limit 5")]
+    Search(crate::search::Search),
     /// Describe a table: its rows, columns, sizes and indexes
     #[command(after_help = "Example:
   pennon info flights.lance --json")]

@@ -6,7 +6,7 @@
 10
 """
 
-from . import commit, file, fragment, optimize, schema, udf
+from . import commit, file, fragment, optimize, query, schema, udf
 from ._dataset import LanceDataset, dataset, write_dataset
 from ._history import CleanupStats, Version
 from ._lineage import DatasetDelta
@@ -42,6 +42,7 @@ __all__ = [
     "file",
     "fragment",
     "optimize",
+    "query",
     "schema",
     "udf",
     "write_dataset",

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from . import _native
 from ._arguments import at_least, check_others, optional
 from ._errors import OutOfRangeError
+from .query import FullTextQuery, _native_query
 
 if TYPE_CHECKING:
     from ._dataset import LanceDataset
@@ -22,12 +23,10 @@ Filter: TypeAlias = str | pc.Expression | None
 DEFAULT_BATCH_ROWS = 8192
 HINTS = {
     "batch_readahead",
-    "disable_scoring_autoprojection",
     "fragment_readahead",
     "ignored_scalar_indices",
     "io_buffer_size",
     "late_materialization",
-    "prefilter",
     "scan_in_order",
     "use_scalar_index",
     # pyarrow's own, which engines pass to any dataset.
@@ -39,7 +38,6 @@ HINTS = {
 UNSUPPORTED = {
     "blob_handling": None,
     "fast_search": False,
-    "full_text_query": None,
     "include_deleted_rows": False,
     "index_segments": None,
     "nearest": None,
@@ -90,8 +88,19 @@ class LanceScanner:
         with_row_address: bool | None = None,
         use_stats: bool | None = None,
         scan_stats_callback: Callable[[ScanStatistics], object] | None = None,
+        full_text_query: str | Mapping[str, Any] | FullTextQuery | None = None,
+        prefilter: bool | None = None,
+        disable_scoring_autoprojection: bool | None = None,
         **others: object,
     ) -> None:
+        self._query = None if full_text_query is None else _native_query(full_text_query)
+        self._post_filter = self._query is not None and filter is not None and not prefilter
+        self._indexed_only = self._query is not None and bool(others.pop("fast_search", None))
+        self._with_score = not disable_scoring_autoprojection
+        if self._query is not None and len(parts) > 1:
+            raise NotImplementedError(
+                "pennon does not support full_text_query in several fragments"
+            )
         check_others(others, hints=HINTS, unsupported=UNSUPPORTED)
         if strict_batch_size and batch_size_bytes is not None:
             raise ValueError("strict_batch_size cannot be combined with batch_size_bytes")
@@ -113,7 +122,7 @@ class LanceScanner:
             "with_row_address": bool(with_row_address),
             "use_stats": use_stats is None or bool(use_stats),
         }
-        self._first = parts[0].scan(offset=self._offset, limit=self._limit, **self._options)
+        self._first = self._scan(parts[0], self._offset, self._limit)
 
     @property
     def projected_schema(self) -> pa.Schema:
@@ -161,6 +170,9 @@ class LanceScanner:
     def head(self, num_rows: int) -> pa.Table:
         """The first rows of the result."""
         rows = at_least(0, "num_rows", num_rows)
+        if self._post_filter:
+            # A lower limit would change which rows the filter sees.
+            return self.to_table().slice(0, rows)
         limit = rows if self._limit is None else min(rows, self._limit)
         return pa.Table.from_batches(self._read(limit), self.projected_schema)
 
@@ -173,10 +185,16 @@ class LanceScanner:
             raise OutOfRangeError(f"row {needed - 1} is out of range: there are {len(rows)} rows")
         return rows.take(indices)
 
+    def _scan(self, part: _native.Rows, offset: int, limit: int | None) -> _native.Scan:
+        scan = part.scan(offset=offset, limit=limit, **self._options)
+        if self._query is None:
+            return scan
+        return self._query.search(scan, self._post_filter, self._indexed_only, self._with_score)
+
     def _read(self, limit: int | None) -> Iterator[pa.RecordBatch]:
         costs, offset = [], self._offset
         for part in self._parts:
-            batches, rows = part.scan(offset=offset, limit=limit, **self._options).batches(), 0
+            batches, rows = self._scan(part, offset, limit).batches(), 0
             for batch in batches:
                 rows += len(batch)
                 yield batch

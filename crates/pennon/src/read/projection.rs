@@ -17,13 +17,13 @@ const REMEMBERED: usize = 8;
 /// The columns that a caller asked for.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Wanted {
-    choice: Choice,
+    pub(crate) choice: Choice,
     /// Columns such as `_rowaddr` that follow the others, unless they are among them.
     extra: Vec<&'static str>,
 }
 
 #[derive(Clone, Debug, Default)]
-enum Choice {
+pub(crate) enum Choice {
     #[default]
     All,
     /// A path gives a column of its own if `flat`, and else its top-level column cut down to it.

@@ -31,7 +31,7 @@ use self::worker::Worker;
 use crate::commit::RowSet;
 use crate::index::{Notes, Selection};
 use crate::read::{CREATED_AT, Projection, ROW_ADDRESS, ROW_ID, UPDATED_AT, Wanted};
-use crate::{Dataset, Error, Expression, Result};
+use crate::{Dataset, Error, Expression, Result, search};
 
 /// Describes a read of rows in order. Made by [`Dataset::scan`].
 #[derive(Clone, Debug)]
@@ -47,6 +47,7 @@ pub struct Scan {
     pub(crate) batch_size: Option<usize>,
     pub(crate) use_stats: bool,
     pub(crate) use_indices: bool,
+    pub(crate) search: search::Options,
 }
 
 impl Scan {
@@ -61,6 +62,7 @@ impl Scan {
             batch_size: None,
             use_stats: true,
             use_indices: true,
+            search: search::Options::default(),
         }
     }
 
@@ -151,16 +153,25 @@ impl Scan {
     /// Says which indexes would serve which fragments, what would be skipped or scanned, and why.
     /// This consults indexes and statistics, and reads no column.
     pub async fn explain(&self) -> Result<Explanation> {
+        if let Some(search) = self.as_search()? {
+            return Box::pin(search.explain()).await;
+        }
         self.explain_filter().await
     }
 
     /// The schema of the batches. This checks the columns and the filter, and reads nothing.
     pub fn schema(&self) -> Result<SchemaRef> {
+        if let Some(search) = self.as_search()? {
+            return Ok(search.output.schema);
+        }
         Ok(self.plan()?.0.schema.clone())
     }
 
     /// Starts the scan. Dropping the stream stops it.
     pub async fn stream(self) -> Result<ScanStream> {
+        if let Some(search) = self.as_search()? {
+            return Box::pin(search.stream()).await;
+        }
         self.stream_counted(Arc::default()).await
     }
 
@@ -216,6 +227,9 @@ impl Scan {
 
     /// The number of rows that the scan would give. Only what the filter needs is read.
     pub async fn count(mut self) -> Result<u64> {
+        if let Some(search) = self.as_search()? {
+            return Box::pin(search.count()).await;
+        }
         if self.filter.is_none() {
             return Ok(self.window().end - self.window().start);
         }
