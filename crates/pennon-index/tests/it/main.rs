@@ -1,4 +1,5 @@
 //! Segments built and searched through the public interface.
 
 mod folders;
+mod search;
 mod text;
