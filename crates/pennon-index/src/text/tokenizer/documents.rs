@@ -14,8 +14,10 @@ pub(crate) fn is_text(data_type: &DataType) -> bool {
     }
 }
 
-/// Calls `document` with the index and the text of each row that is not null. The text of a list
-/// is its items that are not null, joined by spaces.
+/// Calls `document` with the index and the text of each row, but for null strings.
+///
+/// The text of a list is its items that are not null, joined by spaces. That of a null list is
+/// empty, as in pylance, which matters because the `raw` tokenizer makes a token even of that.
 pub(crate) fn for_each_document(
     column: &dyn Array,
     mut document: impl FnMut(usize, &str),
@@ -41,12 +43,12 @@ fn joined<O: OffsetSizeTrait>(
     let item_text = strings(items)?;
     for (row, ends) in lists.offsets().windows(2).enumerate() {
         text.clear();
-        for item in (ends[0].as_usize()..ends[1].as_usize()).filter(|&i| items.is_valid(i)) {
+        let own = if lists.is_valid(row) { ends[0].as_usize()..ends[1].as_usize() } else { 0..0 };
+        for item in own.filter(|&item| items.is_valid(item)) {
             text.extend([item_text(item), " "]);
         }
-        if let Some(text) = text.strip_suffix(' ').filter(|_| lists.is_valid(row)) {
-            document(row, text);
-        }
+        text.pop();
+        document(row, &text);
     }
     Ok(())
 }

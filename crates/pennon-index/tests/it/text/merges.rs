@@ -73,7 +73,11 @@ async fn a_list_is_one_document_and_a_row_without_tokens_is_none() {
     lists.append_null();
     lists.append_value([Some("the"), None]);
     lists.append_value([Some("fox")]);
-    let root = build_column(&params("{}"), Arc::new(lists.finish()), &[5, 6, 7, 8], &roomy());
+    let (lists, ids) = (Arc::new(lists.finish()), [5, 6, 7, 8]);
+    let raw = build_column(&params(r#"{"base_tokenizer": "raw"}"#), lists.clone(), &ids, &roomy());
+    assert_eq!(order(&raw).await, [5, 6, 8], "as in pylance, a null list has the empty token");
+
+    let root = build_column(&params("{}"), lists, &ids, &roomy());
     assert_eq!(order(&root).await, [5, 8]);
     let lengths = column(&root, "docs", "_num_tokens").await;
     assert_eq!(lengths.as_primitive::<UInt32Type>().values(), &[3, 1]);
