@@ -32,26 +32,13 @@ impl Layout {
         }
     }
 
-    fn past_score(self, block: &[u8]) -> Result<Cursor<'_>> {
-        let mut cursor = Cursor(block);
-        cursor.take(if self.block == 128 { 4 } else { 0 })?;
-        Ok(cursor)
-    }
-
-    /// The first document of a block of `count`, without decoding the rest.
-    #[inline]
-    pub fn first_doc(self, block: &[u8], count: usize) -> Result<u32> {
-        let mut cursor = self.past_score(block)?;
-        if count == self.block || self.tail == Tail::Fixed {
-            cursor.word()
-        } else {
-            cursor.varint()
-        }
-    }
-
     /// Fills `docs`, which is as long as the block, and returns the bytes of the frequencies.
     pub fn decode_docs<'a>(self, block: &'a [u8], docs: &mut [u32]) -> Result<&'a [u8]> {
-        let mut cursor = self.past_score(block)?;
+        let mut cursor = Cursor(block);
+        if self.block == 128 {
+            // The score holds only under the partition's own statistics.
+            cursor.word()?;
+        }
         if docs.len() == self.block {
             let first = cursor.word()?;
             cursor.run(docs)?;

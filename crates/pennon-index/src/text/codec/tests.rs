@@ -54,7 +54,6 @@ fn lists_come_back() {
             {
                 let mut block = Vec::new();
                 layout.encode_block(1.5, docs, counts, &mut block);
-                assert_eq!(layout.first_doc(&block, docs.len()).unwrap(), docs[0]);
                 blocks.push(block);
             }
             let mut out = Postings::default();
