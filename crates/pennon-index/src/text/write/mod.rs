@@ -97,8 +97,14 @@ pub(super) fn in_parallel<J, T: Send>(
     let queue = Mutex::new(jobs.enumerate());
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
     let run = || std::iter::from_fn(next).map(|(at, job)| (at, work(job))).collect::<Vec<_>>();
+    // A file in an object store is written through the caller's runtime.
+    let runtime = tokio::runtime::Handle::try_current().ok();
+    let help = || {
+        let _entered = runtime.as_ref().map(tokio::runtime::Handle::enter);
+        run()
+    };
     let mut results = std::thread::scope(|scope| {
-        let others: Vec<_> = (1..threads).map(|_| scope.spawn(run)).collect();
+        let others: Vec<_> = (1..threads).map(|_| scope.spawn(help)).collect();
         let mut results = run();
         for other in others {
             results.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
