@@ -40,6 +40,11 @@ impl ScalarParams {
         Err(Fault::invalid(refusal).into())
     }
 
+    /// The rows in a BTREE page or a zone. The other kinds have neither.
+    pub fn zone_rows(&self) -> Option<u32> {
+        matches!(self.kind, IndexKind::BTree | IndexKind::ZoneMap).then_some(self.zone_rows as u32)
+    }
+
     pub(crate) async fn of_segment(kind: IndexKind, folder: &Folder) -> Result<Self> {
         let rows = match kind {
             IndexKind::BTree => btree::Directory::of(folder).await?.page_rows,

@@ -76,6 +76,18 @@ impl Commit {
         self
     }
 
+    /// Checks a change to indexes against the version that it read, as its commit would. It gives
+    /// the manifest that would follow, and writes nothing.
+    pub(crate) async fn rehearse(mut self) -> Result<Manifest> {
+        let read = self.read.as_ref().ok_or_else(|| Error::invalid("there is no table yet"))?;
+        self.config.external_history = external_history(read, &self.transaction.operation).await?;
+        let affected = OnceLock::new();
+        let rebase = Rebase::new(&self.transaction, Some(read), &affected, false).await?;
+        let (transaction, _) = rebase.onto(read, &self.litter, &self.config).await?;
+        let built = build_manifest(Some(read.manifest()), &transaction, &self.config);
+        Ok(built.map_err(|error| error.within(self.store()))?)
+    }
+
     fn store(&self) -> &Store {
         &self.litter.store
     }

@@ -87,7 +87,7 @@ impl Catalog {
 }
 
 impl Index {
-    fn new(
+    pub(super) fn new(
         dataset: &Dataset,
         ledger: &Arc<FragReuseLedger>,
         entries: Vec<IndexEntry>,

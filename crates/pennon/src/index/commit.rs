@@ -1,40 +1,93 @@
-//! Guards built segments and commits them.
+//! Commits built segments, as one version.
 
 use futures::future::BoxFuture;
+use pennon_table::{IndexEntry, Operation};
 
-use super::{IndexPlan, IndexSegment, IndexesChanged};
-use crate::{Dataset, Result};
+use super::recipe::check_name;
+use super::{IndexChange, IndexPlan, IndexSegment, IndexesChanged, guard};
+use crate::columns::find;
+use crate::commit::Change;
+use crate::{Dataset, Error, Result};
 
-/// Commits segments when awaited, as one version.
+/// Commits segments when awaited. Made by [`Dataset::commit_index`] and
+/// [`Dataset::commit_index_segments`].
+///
+/// Nothing is committed if two segments cover one fragment, or if a fragment is gone and the table
+/// has no record of where its rows went, which is an [`Error::Conflict`]. A fragment whose column
+/// has been rewritten since the build is left uncovered. After a failure the segments' files stay,
+/// since they may be committed again, until a cleanup finds them.
 #[derive(Debug)]
 #[must_use = "nothing is committed until this is awaited"]
-pub struct CommitIndex {}
+pub struct CommitIndex {
+    dataset: Dataset,
+    target: Target,
+    segments: Vec<IndexSegment>,
+    message: Option<String>,
+}
+
+#[derive(Debug)]
+enum Target {
+    Plan(IndexPlan),
+    Index { name: String, column: String },
+}
 
 impl Dataset {
-    /// Commits the segments of a plan, however they were built, if they cover just what it scheduled.
+    /// Commits the segments of a plan, however they were built, provided that they cover exactly
+    /// the fragments of its tasks.
     pub fn commit_index(
         &self,
-        _: &IndexPlan,
-        _: impl IntoIterator<Item = IndexSegment>,
+        plan: &IndexPlan,
+        segments: impl IntoIterator<Item = IndexSegment>,
     ) -> CommitIndex {
-        CommitIndex {}
+        let (target, segments) = (Target::Plan(plan.clone()), segments.into_iter().collect());
+        CommitIndex { dataset: self.clone(), target, segments, message: None }
     }
 
-    /// Commits segments under `name`, with no plan. Those that they cover whole are replaced.
+    /// Commits segments under `name`, with no plan. They replace each segment of that index whose
+    /// fragments they cover, and may not cover only a part of one.
     pub fn commit_index_segments(
         &self,
-        _name: impl Into<String>,
-        _column: impl Into<String>,
-        _: impl IntoIterator<Item = IndexSegment>,
+        name: impl Into<String>,
+        column: impl Into<String>,
+        segments: impl IntoIterator<Item = IndexSegment>,
     ) -> CommitIndex {
-        CommitIndex {}
+        let target = Target::Index { name: name.into(), column: column.into() };
+        let segments = segments.into_iter().collect();
+        CommitIndex { dataset: self.clone(), target, segments, message: None }
     }
 }
 
 impl CommitIndex {
     /// A message to record with the new version.
-    pub fn commit_message(self, _: impl Into<String>) -> Self {
+    pub fn commit_message(mut self, message: impl Into<String>) -> Self {
+        self.message = Some(message.into());
         self
+    }
+
+    async fn run(self) -> Result<IndexesChanged> {
+        let Self { dataset, target, segments, message } = self;
+        let (base, name, replaces, warnings) = match target {
+            Target::Plan(plan) => {
+                guard::check_scheduled(&plan, &segments)?;
+                if segments.is_empty() {
+                    return Ok(IndexesChanged::nothing(&dataset, plan.warnings));
+                }
+                let base = at(&dataset, plan.read_version).await?;
+                (base, plan.name().to_owned(), plan.replaces, plan.warnings)
+            }
+            Target::Index { name, column } => {
+                check_name(&name)?;
+                let (kind, field) = (guard::first(&segments)?.kind, find(&dataset, &column)?.1.id);
+                guard::check_fit(&segments, kind, field)?;
+                (no_older(&dataset, &segments).await?, name, false, Vec::new())
+            }
+        };
+        let segments = guard::with_files(&base, segments).await?;
+        let mut change = IndexChange::adding(&base, &name, &segments);
+        let commit = Change::new(&base)?.commit(operation(&name, replaces, &segments));
+        let dataset = commit.message(message).await?;
+        change.count_removed(base.manifest(), dataset.manifest());
+        Ok(IndexesChanged { dataset, indexes: vec![change], warnings })
     }
 }
 
@@ -43,6 +96,32 @@ impl IntoFuture for CommitIndex {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move { super::pending() })
+        Box::pin(self.run())
     }
+}
+
+pub(super) fn operation(name: &str, replaces: bool, segments: &[IndexSegment]) -> Operation {
+    let entries: Vec<IndexEntry> =
+        segments.iter().map(|segment| segment.entry.clone().with_name(name)).collect();
+    if replaces { Operation::rebuild_index(entries) } else { Operation::add_segments(entries) }
+}
+
+/// The version that some work has read, or is to read.
+pub(super) async fn at(table: &Dataset, version: u64) -> Result<Dataset> {
+    if table.version() == version {
+        return Ok(table.clone());
+    }
+    match table.checkout(version).await {
+        Err(Error::NotFound { .. }) if version < table.latest_version().await? => {
+            let reason =
+                format!("conflict: version {version} was cleaned up during an index build");
+            Err(Error::conflict(table.store(), reason, true))
+        }
+        found => found,
+    }
+}
+
+/// The caller's version, unless a segment was built from a later one.
+pub(super) async fn no_older(table: &Dataset, segments: &[IndexSegment]) -> Result<Dataset> {
+    at(table, segments.iter().map(IndexSegment::read_version).fold(table.version(), u64::max)).await
 }

@@ -5,10 +5,19 @@ use std::path::PathBuf;
 use futures::future::BoxFuture;
 use pennon_format::FragmentId;
 use pennon_index::BuildOptions;
+use roaring::RoaringBitmap;
+use uuid::Uuid;
 
-use super::{IndexPlan, IndexSpec, IndexesChanged};
+use super::build::Workshop;
+use super::commit::operation;
+use super::plan::{Request, listed};
+use super::{IndexChange, IndexPlan, IndexSpec, IndexTask, IndexesChanged, guard};
+use crate::commit::{Change, Retries};
 use crate::progress::Reporter;
-use crate::{Dataset, Progress, Result};
+use crate::{Dataset, Error, Progress, Result};
+
+/// Each try reads the column again, so there are few.
+pub(super) const RETRIES: u32 = 5;
 
 /// Builds and commits an index when awaited. Made by [`Dataset::create_index`].
 #[derive(Debug)]
@@ -22,25 +31,21 @@ pub struct CreateIndex {
     message: Option<String>,
 }
 
-/// The arguments that decide a plan.
-#[derive(Debug)]
-pub(super) struct Request {
-    pub(super) spec: IndexSpec,
-    pub(super) fragments: Option<Vec<FragmentId>>,
-    pub(super) group_size: usize,
-    pub(super) replace: bool,
-    pub(super) allow_empty: bool,
-    pub(super) keep_other_kinds: bool,
-}
-
 impl Dataset {
     /// Indexes the whole table, or with [`CreateIndex::fragments`] a part of it. It makes one
     /// version, or none if there is nothing to do.
     pub fn create_index(&self, spec: IndexSpec) -> CreateIndex {
-        let (fragments, allow_empty, keep_other_kinds) = Default::default();
+        let (fragments, allow_empty, deferred, keep_other_kinds) = Default::default();
         let (group_size, replace) = (usize::MAX, true);
-        let request =
-            Request { spec, fragments, group_size, replace, allow_empty, keep_other_kinds };
+        let request = Request {
+            spec,
+            fragments,
+            group_size,
+            replace,
+            allow_empty,
+            deferred,
+            keep_other_kinds,
+        };
         let (options, reporter, dry_run, message) = Default::default();
         CreateIndex { dataset: self.clone(), request, options, reporter, dry_run, message }
     }
@@ -71,6 +76,12 @@ impl CreateIndex {
     /// [`Dataset::optimize_indexes`] to fill later. By default such a table is an error.
     pub fn allow_empty(mut self, allow: bool) -> Self {
         self.request.allow_empty = allow;
+        self
+    }
+
+    /// Commits an index that covers nothing, for [`Dataset::optimize_indexes`] to fill later.
+    pub fn deferred(mut self, deferred: bool) -> Self {
+        self.request.deferred = deferred;
         self
     }
 
@@ -114,7 +125,48 @@ impl CreateIndex {
     /// The work as independent tasks, to run anywhere and then commit with
     /// [`Dataset::commit_index`]. This reads none of the table's rows.
     pub async fn plan(&self) -> Result<IndexPlan> {
-        super::pending()
+        IndexPlan::of(&self.dataset, &self.request).await
+    }
+
+    async fn run(&self, change: Change) -> Result<IndexesChanged> {
+        let (base, workshop) = (change.base(), Workshop::new(&change, &self.options)?);
+        self.check_not_overtaken(base)?;
+        let plan = IndexPlan::of(base, &self.request).await?;
+        if plan.tasks.is_empty() {
+            return Ok(IndexesChanged::nothing(base, plan.warnings));
+        }
+        // What the commit would refuse is known before any row is read.
+        let sketch = |task: &IndexTask| {
+            plan.recipe.segment(Uuid::new_v4(), base.version(), task.fragments.clone(), Vec::new())
+        };
+        let sketches = Vec::from_iter(plan.tasks.iter().map(sketch));
+        let rehearsed =
+            change.commit(operation(plan.name(), plan.replaces, &sketches)).rehearse().await?;
+        let mut index = IndexChange::adding(base, plan.name(), &sketches);
+        index.count_removed(base.manifest(), &rehearsed);
+
+        let mut dataset = base.clone();
+        if !self.dry_run {
+            let stage = self.reporter.start("indexing", index.rows_indexed);
+            let segments = workshop.run(&plan.tasks, &stage).await?;
+            guard::check_scheduled(&plan, &segments)?;
+            let segments = guard::with_files(base, segments).await?;
+            let commit = change.commit(operation(plan.name(), plan.replaces, &segments));
+            dataset = commit.message(self.message.clone()).await?;
+        }
+        Ok(IndexesChanged { dataset, indexes: vec![index], warnings: plan.warnings })
+    }
+
+    /// On a later try, fragments that the caller rightly named may be gone.
+    fn check_not_overtaken(&self, base: &Dataset) -> Result<()> {
+        let named = self.request.fragments.iter().flatten();
+        let gone = named.filter(|&&id| base.fragment(id).is_none()).map(|id| id.0);
+        let gone: RoaringBitmap = gone.collect();
+        if base.version() == self.dataset.version() || gone.is_empty() {
+            return Ok(());
+        }
+        let reason = format!("conflict: fragments {} no longer exist", listed(&gone));
+        Err(Error::conflict(base.store(), reason, false))
     }
 }
 
@@ -123,6 +175,7 @@ impl IntoFuture for CreateIndex {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move { super::pending() })
+        let retries = Retries::at_most(RETRIES);
+        Box::pin(async move { Change::redo(&self.dataset, retries, |each| self.run(each)).await })
     }
 }

@@ -1,8 +1,11 @@
 //! Drops an index. Its files stay until a cleanup.
 
 use futures::future::BoxFuture;
+use pennon_table::Operation;
 
-use super::IndexesChanged;
+use super::recipe::named;
+use super::{IndexChange, IndexesChanged};
+use crate::commit::{Change, Retries};
 use crate::{Dataset, Result};
 
 /// Commits when awaited. Made by [`Dataset::drop_index`].
@@ -34,6 +37,20 @@ impl DropIndex {
         self.message = Some(message.into());
         self
     }
+
+    async fn run(&self, change: Change) -> Result<IndexesChanged> {
+        let (base, catalog) = (change.base(), change.base().catalog().await?);
+        let segments = &named(base, &catalog, &self.name)?.segments;
+        let mut index = IndexChange::new(base, &self.name, Vec::new());
+        index.segments_removed = segments.len() as u64;
+        let removed = segments.iter().map(|segment| segment.entry.clone()).collect();
+        let operation = Operation::replace_segments(removed, Vec::new());
+        let dataset = match self.dry_run {
+            true => change.commit(operation).rehearse().await.map(|_| base.clone())?,
+            false => change.commit(operation).message(self.message.clone()).await?,
+        };
+        Ok(IndexesChanged { dataset, indexes: vec![index], warnings: Vec::new() })
+    }
 }
 
 impl IntoFuture for DropIndex {
@@ -41,6 +58,8 @@ impl IntoFuture for DropIndex {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move { super::pending() })
+        Box::pin(async move {
+            Change::redo(&self.dataset, Retries::default(), |change| self.run(change)).await
+        })
     }
 }

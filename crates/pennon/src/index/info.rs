@@ -1,11 +1,19 @@
 //! Reports on a table's indexes.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
+use futures::{StreamExt, TryStreamExt, stream};
 use pennon_format::FragmentId;
-use pennon_index::{IdDomain, IndexKind};
+use pennon_index::{IdDomain, IndexKind, scalar, text};
 
-use crate::{Dataset, Result};
+use super::build::rows_of;
+use super::recipe::{named, path_of};
+use super::{Index, Segment};
+use crate::{Dataset, Error, Result};
+
+/// Segments that a report opens at once.
+const CONCURRENT_SEGMENTS: usize = 16;
 
 /// An index that a table has.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,6 +63,8 @@ pub struct SegmentInfo {
     pub created_at: Option<SystemTime>,
     /// The size of its files, if that was recorded.
     pub bytes: Option<u64>,
+    /// The base path that holds its folder, unless that is in the table's own.
+    pub base_id: Option<u32>,
 }
 
 /// An index, and what its files say of themselves.
@@ -71,42 +81,69 @@ pub struct IndexStatistics {
 impl Dataset {
     /// The indexes of this version. This opens none of them.
     pub async fn indexes(&self) -> Result<Vec<IndexInfo>> {
-        let manifest = self.manifest();
-        let mut indexes: Vec<IndexInfo> = Vec::new();
-        for entry in manifest.indices()?.iter().filter(|entry| !entry.is_system()) {
-            // PENDING
-            let highest = manifest.max_fragment_id();
-            let live =
-                entry.fragments()?.into_iter().flatten().take_while(|&id| Some(id) <= highest);
-            indexes.push(IndexInfo {
-                name: entry.name().into(),
-                kind: None,
-                type_url: entry.type_url().map(Into::into),
-                unusable: None,
-                columns: entry
-                    .fields()
-                    .filter_map(|id| path_of(&manifest.schema().fields, id))
-                    .collect(),
-                field_ids: Vec::new(),
-                fragments: live.filter(|&id| manifest.fragment(id).is_some()).collect(),
-                unindexed_fragments: Vec::new(),
-                indexed_rows: 0,
-                unindexed_rows: 0,
-                segments: Vec::new(),
-            });
-        }
-        Ok(indexes)
+        Ok(self.catalog().await?.indexes.iter().map(|index| IndexInfo::of(self, index)).collect())
     }
 
     /// One index, with figures from the files of each segment.
-    pub async fn index_statistics(&self, _name: &str) -> Result<IndexStatistics> {
-        super::pending()
+    pub async fn index_statistics(&self, name: &str) -> Result<IndexStatistics> {
+        let catalog = self.catalog().await?;
+        let index = named(self, &catalog, name)?;
+        let kind = index.kind.filter(|_| index.unusable.is_none());
+        let read = |segment: Arc<Segment>| async move {
+            let figures = match kind {
+                Some(IndexKind::Inverted) => text::statistics(&segment.folder).await,
+                Some(kind) => scalar::statistics(kind, &segment.folder).await,
+                None => return Ok("{}".into()),
+            };
+            match figures.map_err(Error::from) {
+                Err(Error::Unsupported { .. }) => Ok("{}".into()),
+                figures => figures.map(|figures| figures.to_string()),
+            }
+        };
+        let segments = stream::iter(index.segments.clone()).map(read).buffered(CONCURRENT_SEGMENTS);
+        let segments = segments.try_collect().await?;
+        Ok(IndexStatistics { index: IndexInfo::of(self, index), segments })
     }
 }
 
-fn path_of(fields: &[pennon_format::Field], id: pennon_format::FieldId) -> Option<String> {
-    fields.iter().find_map(|field| match field.id == id {
-        true => Some(field.name.clone()),
-        false => path_of(&field.children, id).map(|below| format!("{}.{below}", field.name)),
-    })
+impl IndexInfo {
+    fn of(dataset: &Dataset, index: &Index) -> Self {
+        let (manifest, first) = (dataset.manifest(), &index.segments[0].entry);
+        let all = manifest.fragments().iter().map(|fragment| fragment.id());
+        let (fragments, unindexed): (Vec<_>, _) = all.partition(|id| index.coverage.contains(id.0));
+        Self {
+            name: index.name.clone(),
+            kind: index.kind,
+            type_url: first.type_url().map(Into::into),
+            unusable: index.unusable.clone(),
+            columns: first
+                .fields()
+                .filter_map(|id| path_of(&manifest.schema().fields, id))
+                .collect(),
+            field_ids: first.fields().map(|id| id.0).collect(),
+            indexed_rows: rows_of(dataset, &fragments),
+            unindexed_rows: rows_of(dataset, &unindexed),
+            fragments,
+            unindexed_fragments: unindexed,
+            segments: index.segments.iter().map(|each| SegmentInfo::of(dataset, each)).collect(),
+        }
+    }
+}
+
+impl SegmentInfo {
+    fn of(dataset: &Dataset, segment: &Segment) -> Self {
+        let (entry, fragments) = (&segment.entry, segment.coverage.iter().map(FragmentId));
+        let fragments = Vec::from_iter(fragments);
+        Self {
+            uuid: entry.uuid(),
+            rows: rows_of(dataset, &fragments),
+            fragments,
+            domain: entry.domain(),
+            index_version: entry.index_version(),
+            read_version: entry.dataset_version(),
+            created_at: entry.created_at(),
+            bytes: entry.files().map(|(_, size)| size).reduce(u64::saturating_add),
+            base_id: entry.base_id(),
+        }
+    }
 }

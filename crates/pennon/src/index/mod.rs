@@ -2,37 +2,41 @@
 //! fragments. Queries scan the fragments that no segment covers, so partial coverage is normal.
 //!
 //! There is one way to build: a [`plan`] cuts the fragments into tasks, [`build`] makes a
-//! [`segment`] of each, anywhere, and [`commit`] guards them and commits them together.
+//! [`segment`] of each, anywhere, and [`commit`] commits together what the [`guard`] lets
+//! through. Upkeep, a rewrite's too, is a [`refresh`] of some segments and fragments.
 
+mod build;
 mod catalog;
 mod commit;
 mod create;
 mod drop;
+mod guard;
 mod info;
 mod locate;
 mod locate_ids;
 mod locate_live;
+mod merge;
 mod optimize;
 mod outcome;
 mod plan;
 mod query;
 mod query_notes;
+mod recipe;
+mod refresh;
 mod segment;
 mod spec;
+mod wire;
 
 pub(crate) use self::catalog::{Catalog, Index, Segment};
 pub use self::commit::CommitIndex;
 pub use self::create::CreateIndex;
 pub use self::drop::DropIndex;
 pub use self::info::{IndexInfo, IndexStatistics, SegmentInfo};
+pub use self::merge::MergeSegments;
 pub use self::optimize::OptimizeIndexes;
 pub use self::outcome::{IndexChange, IndexesChanged};
 pub use self::plan::{IndexPlan, IndexTask};
 pub(crate) use self::query::{SCATTERED_ROWS, Selection};
 pub(crate) use self::query_notes::{Notes, counted, listed};
-pub use self::segment::{BuildSegment, IndexSegment, MergeSegments};
+pub use self::segment::{BuildSegment, IndexSegment};
 pub use self::spec::IndexSpec;
-
-fn pending<T>() -> crate::Result<T> {
-    Err(crate::Error::unsupported("building indexes")) // PENDING
-}

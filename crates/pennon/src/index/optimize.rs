@@ -4,10 +4,16 @@ use std::path::PathBuf;
 
 use futures::future::BoxFuture;
 use pennon_index::BuildOptions;
+use pennon_table::Operation;
 
-use super::IndexesChanged;
+use super::build::Workshop;
+use super::create::RETRIES;
+use super::recipe::{Recipe, named};
+use super::refresh::{Merging, Refresh};
+use super::{Catalog, IndexesChanged};
+use crate::commit::{Change, Retries};
 use crate::progress::Reporter;
-use crate::{Dataset, Progress, Result};
+use crate::{Dataset, Error, Progress, Result};
 
 /// Commits when awaited. Made by [`Dataset::optimize_indexes`].
 #[derive(Debug)]
@@ -84,6 +90,61 @@ impl OptimizeIndexes {
         self.message = Some(message.into());
         self
     }
+
+    /// The work for each index that needs some. An index that pennon cannot build on is an error
+    /// if the caller named it, and otherwise a warning.
+    async fn plan(
+        &self,
+        base: &Dataset,
+        catalog: &Catalog,
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<Refresh>> {
+        if self.names.as_ref().is_some_and(Vec::is_empty) {
+            return Err(Error::invalid("no index to optimise was named"));
+        }
+        for name in self.names.iter().flatten() {
+            named(base, catalog, name)?;
+        }
+        let merging = match self.merge_last {
+            _ if self.rebuild => Merging::Rebuild,
+            Some(segments) => Merging::Last(segments),
+            None => Merging::Small,
+        };
+        let mut work = Vec::new();
+        for index in &catalog.indexes {
+            if self.names.as_ref().is_some_and(|names| !names.contains(&index.name)) {
+                continue;
+            }
+            match Recipe::of_index(index).await {
+                Err(Error::Unsupported { message }) if self.names.is_none() => {
+                    let warning = format!("{:?} was not optimised: {message}", index.name);
+                    tracing::warn!("{warning}");
+                    warnings.push(warning);
+                }
+                recipe => work.extend(Refresh::of(base, index, recipe?, merging)),
+            }
+        }
+        Ok(work)
+    }
+
+    async fn run(&self, change: Change) -> Result<IndexesChanged> {
+        let (base, workshop) = (change.base(), Workshop::new(&change, &self.options)?);
+        let (catalog, mut warnings) = (base.catalog().await?, Vec::new());
+        let work = self.plan(base, &catalog, &mut warnings).await?;
+        let indexes = work.iter().map(|each| each.change(base)).collect();
+        if self.dry_run || work.is_empty() {
+            return Ok(IndexesChanged { dataset: base.clone(), indexes, warnings });
+        }
+        let stage = self.reporter.start("indexing", work.iter().map(|each| each.rows(base)).sum());
+        let mut added = Vec::new();
+        for each in &work {
+            added.push(each.run(&workshop, &stage).await?.entry);
+        }
+        let removed = work.iter().flat_map(Refresh::removed).collect();
+        let commit = change.commit(Operation::replace_segments(removed, added));
+        let dataset = commit.message(self.message.clone()).await?;
+        Ok(IndexesChanged { dataset, indexes, warnings })
+    }
 }
 
 impl IntoFuture for OptimizeIndexes {
@@ -91,6 +152,7 @@ impl IntoFuture for OptimizeIndexes {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(async move { super::pending() })
+        let retries = Retries::at_most(RETRIES);
+        Box::pin(async move { Change::redo(&self.dataset, retries, |each| self.run(each)).await })
     }
 }

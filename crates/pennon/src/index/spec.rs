@@ -76,4 +76,8 @@ impl IndexSpec {
         self.addresses = Some(addresses);
         self
     }
+
+    pub(super) fn name_or_default(&self) -> String {
+        self.name.clone().unwrap_or_else(|| format!("{}_idx", self.column))
+    }
 }

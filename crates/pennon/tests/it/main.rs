@@ -10,6 +10,7 @@ mod engine;
 mod faulty;
 mod files;
 mod foreign;
+mod indexes;
 mod lineage;
 mod merge;
 mod model;

@@ -1,0 +1,124 @@
+//! Optimising, merging, describing and dropping indexes, and what changes of schema do to them.
+
+use arrow_schema::DataType;
+use pennon::Alteration;
+
+use super::*;
+use crate::files_under;
+
+#[rstest::rstest]
+#[case(None, &[&[0, 1, 2, 3, 4, 5][..]])]
+#[case(Some(0), &[&[0][..], &[1], &[2], &[3, 4, 5]])]
+#[case(Some(1), &[&[0][..], &[1], &[2, 3, 4, 5]])]
+#[case(Some(2), &[&[0][..], &[1, 2, 3, 4, 5]])]
+#[case(Some(9), &[&[0, 1, 2, 3, 4, 5][..]])]
+#[tokio::test]
+async fn optimising_backfills_and_merges(#[case] last: Option<usize>, #[case] after: &[&[u32]]) {
+    let table = Table::new().await;
+    let create = table.first.create_index(score()).fragments(fragments(0..3));
+    let partial = create.fragment_group_size(1).await.unwrap().dataset;
+    let optimize = || last.iter().fold(partial.optimize_indexes(), |all, &n| all.merge_last(n));
+    let rehearsed = optimize().dry_run(true).await.unwrap();
+    assert_eq!((rehearsed.dataset.version(), table.folders().len()), (2, 3));
+
+    let done = optimize().await.unwrap();
+    assert_eq!((done.indexes, done.dataset.version()), (rehearsed.indexes, 3));
+    assert_eq!(coverage(&done.dataset).await, after);
+    assert_eq!(table.folders().len(), 4);
+    assert_served(&done.dataset, "score >= 1000").await;
+}
+
+#[tokio::test]
+async fn merging_reads_no_rows_and_is_done_once() {
+    let table = Table::new().await;
+    let mut latest = table.first.clone();
+    for kind in [IndexKind::BTree, IndexKind::Bitmap, IndexKind::ZoneMap, IndexKind::Inverted] {
+        latest = latest.create_index(spec(kind)).fragment_group_size(2).await.unwrap().dataset;
+    }
+    files_under(&table.folder.path().join("data")).into_iter().for_each(|file| {
+        std::fs::remove_file(file).unwrap();
+    });
+    let one = Dataset::open(table.folder.path()).await.unwrap().optimize_indexes();
+    let one = one.names(["score_idx"]).await.unwrap();
+    assert_eq!((one.indexes.len(), one.indexes[0].segments_removed), (1, 3));
+    let rest = one.dataset.optimize_indexes().await.unwrap();
+    assert_eq!((rest.indexes.len(), rest.dataset.version()), (3, 7));
+    let again = rest.dataset.optimize_indexes().await.unwrap();
+    assert_eq!((again.indexes.len(), again.dataset.version()), (0, 7));
+    table.refuses(rest.dataset.optimize_indexes().names(["absent"]), "score_idx").await;
+    table.refuses(rest.dataset.optimize_indexes().names([""; 0]), "no index").await;
+}
+
+#[tokio::test]
+async fn segments_merge_before_or_after_their_commit() {
+    let table = Table::new().await;
+    let parts = [table.segment([0, 3]).await, table.segment([1]).await];
+    table.refuses(table.first.merge_index_segments([&parts[..], &parts].concat()), "more").await;
+    let later = table.first.delete("id % 3 = 0").await.unwrap().dataset;
+    let merged = later.merge_index_segments(parts).await.unwrap();
+    assert_eq!(merged.fragments(), fragments([0, 1, 3]));
+    later.commit_index_segments("score_idx", "score", [merged]).await.unwrap();
+
+    let two = table.index(score(), [4]).await;
+    let merged = two.merge_index_segments(two.index_segments("score_idx").await.unwrap());
+    let done = two.commit_index_segments("score_idx", "score", [merged.await.unwrap()]);
+    let done = done.await.unwrap();
+    assert_eq!(done.indexes[0].segments_removed, 2);
+    assert_eq!(coverage(&done.dataset).await, [[0, 1, 3, 4]]);
+    assert_served(&done.dataset, "score >= 1000").await;
+}
+
+#[tokio::test]
+async fn a_description_tells_the_coverage() {
+    let table = Table::new().await;
+    table.index(spec(IndexKind::Bitmap), [0, 1, 4]).await;
+    let latest = table.latest().await.delete("id < 250").await.unwrap().dataset;
+    let statistics = latest.index_statistics("colour_idx").await.unwrap();
+    let index = &statistics.index;
+    assert_eq!((index.kind, &*index.columns[0]), (Some(IndexKind::Bitmap), "colour"));
+    assert_eq!((&index.fragments, index.indexed_rows), (&fragments([1, 4]), 350));
+    assert_eq!((&index.unindexed_fragments, index.unindexed_rows), (&fragments([2, 3, 5]), 600));
+    let sizes = files_under(&table.folders()[0]).into_iter().map(|f| f.metadata().unwrap().len());
+    assert_eq!(index.segments[0].bytes, Some(sizes.sum()));
+    // Six common words, one for each fragment, and null.
+    assert!(statistics.segments[0].contains("\"num_bitmaps\":10"), "{statistics:?}");
+}
+
+#[tokio::test]
+async fn a_dropped_index_stays_in_older_versions() {
+    let table = Table::new().await;
+    let indexed = table.first.create_index(score()).fragment_group_size(3).await.unwrap().dataset;
+    let error = table.refuses(indexed.drop_index("absent"), "score_idx").await;
+    assert!(matches!(error, Error::NotFound { .. }));
+    // A segment that the handle has not seen goes too.
+    table.append(6).await;
+    table.index(score(), [6]).await;
+    let dropped = indexed.drop_index("score_idx").await.unwrap();
+    assert_eq!(dropped.indexes[0].segments_removed, 3);
+    assert!(dropped.dataset.indexes().await.unwrap().is_empty());
+    assert_served(&indexed, "score = 7").await;
+    dropped.dataset.cleanup().retain_versions(1).await.unwrap();
+    assert_eq!(table.folders().len(), 0);
+}
+
+#[tokio::test]
+async fn an_index_follows_a_rename_and_goes_with_a_cast_or_a_drop() {
+    let table = Table::new().await;
+    for spec in [score(), IndexSpec::btree("point.x"), IndexSpec::bitmap("colour")] {
+        table.index(spec, 0..3).await;
+    }
+    let renames = [Alteration::new("score").rename("a.b"), Alteration::new("point").rename("p")];
+    let renamed = table.latest().await.alter_columns(renames).await.unwrap().dataset;
+    let renamed = renamed.optimize_indexes().await.unwrap().dataset;
+    let columns = async |table: &Dataset| {
+        Vec::from_iter(table.indexes().await.unwrap().into_iter().flat_map(|each| each.columns))
+    };
+    assert_eq!(columns(&renamed).await, ["`a.b`", "p.x", "colour"]);
+    assert_served(&renamed, "`a.b` = 7").await;
+    assert_served(&renamed, "p.x = 1004").await;
+
+    let cast = renamed.alter_columns([Alteration::new("p.x").cast(DataType::Int32)]);
+    let cast = cast.await.unwrap().dataset;
+    assert_eq!(columns(&cast).await, ["`a.b`", "colour"]);
+    assert_eq!(columns(&cast.drop_columns(["colour"]).await.unwrap().dataset).await, ["`a.b`"]);
+}
