@@ -9,7 +9,7 @@ use crate::*;
 const VECTOR: &str = "/lance.index.pb.VectorIndexDetails";
 
 /// A fixture with its index entries edited.
-fn with_indices(name: &str, edit: impl FnOnce(&mut Vec<pb::IndexMetadata>)) -> Manifest {
+pub fn with_indices(name: &str, edit: impl FnOnce(&mut Vec<pb::IndexMetadata>)) -> Manifest {
     let file = open(name).encode();
     let (sections, stored) = split(&file);
     let length = u32::from_le_bytes(sections[..4].try_into().unwrap()) as usize;

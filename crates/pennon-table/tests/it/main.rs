@@ -4,10 +4,15 @@ mod commits;
 mod conflicts;
 mod deletions;
 mod indexes;
+mod ledger;
 mod manifests;
+mod model;
 mod operations;
 mod rebases;
 mod refusals;
+mod rewrites;
+mod segments;
+mod table;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};

@@ -68,7 +68,7 @@ impl Builder<'_> {
     fn move_indexes(&mut self, groups: &[RewriteGroup], remapped: &[Remapped]) -> Result<()> {
         let mut coverage = self.coverage()?;
         let recorded: Vec<_> = groups.iter().filter(|group| group.recorded).collect();
-        if recorded.is_empty() && coverage.indexes().next().is_none() {
+        if recorded.is_empty() && coverage.segments.iter().all(|each| each.entry.is_mem_wal()) {
             return Ok(());
         }
         require!(
