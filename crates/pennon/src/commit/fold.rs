@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use pennon_format::{FragmentId, RowAddress};
-use pennon_index::DROPPED;
+use pennon_index::{DROPPED, mapping};
 use pennon_table::{Operation, Rebased};
 use roaring::RoaringBitmap;
 
@@ -31,10 +31,8 @@ pub(super) async fn fold(
             let late = now - read.deleted_offsets(read.index_of(id)?).await?;
             addresses.extend(late.iter().map(|offset| RowAddress::new(id, offset).0));
         }
-        let pennon_table::Mapping::OrderedCompaction(remap) = transition.mapping() else {
-            return Err(Error::unsupported("folding into a partition")); // PENDING
-        };
-        remap.map_all(&mut addresses)?;
+        let reader = mapping::reader(&transition, |map| base.row_map_folder(map))?;
+        reader.translate_batch(&mut addresses).await?;
         if addresses.contains(&DROPPED) {
             return Err(Error::invalid("the rewrite has left out rows that were not deleted"));
         }

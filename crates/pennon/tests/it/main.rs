@@ -14,6 +14,7 @@ mod indexes;
 mod lineage;
 mod merge;
 mod model;
+mod moves;
 mod overlays;
 mod reads;
 mod scans;
