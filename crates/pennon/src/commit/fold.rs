@@ -31,7 +31,7 @@ pub(super) async fn fold(
             let late = now - read.deleted_offsets(read.index_of(id)?).await?;
             addresses.extend(late.iter().map(|offset| RowAddress::new(id, offset).0));
         }
-        let reader = mapping::reader(&transition, |map| base.row_map_folder(map))?;
+        let reader = mapping::reader(&transition, |map| Ok(base.row_map_folder(map)?))?;
         reader.translate_batch(&mut addresses).await?;
         if addresses.contains(&DROPPED) {
             return Err(Error::invalid("the rewrite has left out rows that were not deleted"));
