@@ -89,6 +89,17 @@ impl KeyType {
         }
     }
 
+    /// Refuses more distinct keys than one array of this type can hold.
+    pub(super) fn check_distinct(&self, keys: usize) -> Result<()> {
+        let Dictionary(codes, _) = &self.data_type else { return Ok(()) };
+        let bits =
+            8 * codes.primitive_width().unwrap_or(8) - usize::from(codes.is_signed_integer());
+        match keys as u128 > 1 << bits {
+            true => Err(refusal(ArrowError::DictionaryKeyOverflowError)),
+            false => Ok(()),
+        }
+    }
+
     pub(super) fn no_keys(&self) -> Values {
         match self.layout {
             Layout::Wide(_) | Layout::Fixed(_) | Layout::Variable => Values::no_bytes(),

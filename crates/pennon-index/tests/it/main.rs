@@ -1,5 +1,7 @@
 //! Segments built and searched through the public interface.
 
 mod folders;
+mod row_sets;
+mod scalar;
 mod search;
 mod text;

@@ -124,11 +124,10 @@ struct Writer {
 impl Writer {
     fn new(key_type: KeyType, folder: &Folder, options: &BuildOptions) -> Result<Self> {
         // Sets are dense already, and a search should not wait for one to be unpacked.
-        let as_they_are = [("lance-encoding:compression".to_owned(), "none".to_owned())];
+        let as_they_are = [("lance-encoding:compression", "none")];
         let schema = Arc::new(Schema::new(vec![
             Field::new("keys", key_type.data_type().clone(), true),
-            Field::new("bitmaps", DataType::Binary, true)
-                .with_metadata(std::collections::HashMap::from(as_they_are)),
+            Field::new("bitmaps", DataType::Binary, true).with_metadata(as_they_are),
         ]));
         let file = folder.create(FILE, &schema, &options.write_options())?;
         let open = Entries { keys: key_type.no_keys(), values: Values::no_bytes() };
@@ -175,6 +174,7 @@ impl Writer {
 
     fn write_rows(&mut self, keys: ArrayRef, sets: Values) -> Result<()> {
         self.rows += keys.len();
+        self.key_type.check_distinct(self.rows)?;
         let sets = KeyType::of(&DataType::Binary).expect("it has an order").array(sets)?;
         let batch = RecordBatch::try_new(self.schema.clone(), vec![keys, sets]);
         self.file.write(&batch.map_err(Fault::invalid)?)

@@ -16,7 +16,7 @@ use crate::scalar::values::Entries;
 use crate::{Folder, Result, RowSet, scalar::Lookup};
 
 /// About the rows that one round of reads asks for.
-const ROWS_PER_READ: u64 = 1 << 20;
+const ROWS_PER_READ: u64 = 1 << 18;
 
 struct Page {
     entries: Entries,
