@@ -10,6 +10,7 @@ mod ffi;
 mod fields;
 mod file;
 mod fork;
+mod index;
 mod modify;
 mod rows;
 mod runtime;
@@ -66,5 +67,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
         write::write
     );
     engine::register(module)?;
+    index::register(module)?;
     fork::register(module)
 }

@@ -56,6 +56,7 @@ fields! {
         delete_missing_if: Option<String>,
         mode: String,
         version: Option<String>,
+        use_index: bool,
         retries: u32,
         timeout: Duration,
     }
@@ -76,6 +77,7 @@ pub(crate) fn merge_insert(
         other => return Err(invalid(format_args!("there is no write mode {other:?}"))),
     };
     let mut merge = (table.dataset.merge_insert(source(schema, batches)?).write_mode(mode))
+        .use_indices(settings.use_index)
         .conflict_retries(settings.retries)
         .retry_timeout(settings.timeout);
     if let Some(columns) = settings.on {

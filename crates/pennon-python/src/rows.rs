@@ -140,7 +140,8 @@ impl Rows {
 
     #[pyo3(signature = (
         *, columns = None, filter = None, offset = 0, limit = None, batch_size = None,
-        with_row_id = false, with_row_address = false, use_stats = true, nested = false
+        with_row_id = false, with_row_address = false, use_stats = true, use_indices = true,
+        nested = false
     ))]
     #[expect(clippy::too_many_arguments, reason = "they are keywords in Python")]
     fn scan(
@@ -153,6 +154,7 @@ impl Rows {
         with_row_id: bool,
         with_row_address: bool,
         use_stats: bool,
+        use_indices: bool,
         nested: bool,
     ) -> PyResult<Scan> {
         let mut scan = match Columns::new(columns)? {
@@ -163,6 +165,7 @@ impl Rows {
         };
         scan = scan.offset(offset).limit(limit.unwrap_or(u64::MAX)).use_stats(use_stats);
         scan = scan.with_row_id(with_row_id).with_row_address(with_row_address);
+        scan = scan.use_indices(use_indices);
         if let Some(filter) = filter {
             scan = scan.filter(self.filter(filter)?);
         }

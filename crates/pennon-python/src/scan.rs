@@ -12,11 +12,12 @@ use crate::fork::Unforkable;
 use crate::rows::Exporters;
 use crate::runtime::wait;
 
-/// Reads, bytes read and rows skipped.
-type Cost = (u64, u64, u64);
+/// The reads and bytes of data, the rows skipped, the index segments used, and their reads and bytes.
+type Cost = [u64; 6];
 
 fn cost(stats: ScanStats) -> Cost {
-    (stats.io.reads, stats.io.bytes_read, stats.rows_skipped)
+    let ScanStats { io, index_io, rows_skipped, indices_loaded, .. } = stats;
+    [io.reads, io.bytes_read, rows_skipped, indices_loaded, index_io.reads, index_io.bytes_read]
 }
 
 #[pyclass(frozen, module = "pennon._native")]
@@ -44,6 +45,10 @@ impl Scan {
 
     fn count(&self, py: Python<'_>) -> PyResult<u64> {
         wait(py, self.scan.clone().count())?.or_raise()
+    }
+
+    fn explain(&self, py: Python<'_>) -> PyResult<String> {
+        Ok(wait(py, self.scan.explain())?.or_raise()?.to_string())
     }
 
     fn batches(&self, py: Python<'_>) -> PyResult<Batches> {

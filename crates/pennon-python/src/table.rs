@@ -28,12 +28,14 @@ pub(crate) struct Session(pub(crate) pennon::Session);
 #[pymethods]
 impl Session {
     #[new]
-    fn new(cache_bytes: Option<u64>) -> Self {
-        Self(cache_bytes.map_or_else(pennon::Session::default, pennon::Session::new))
+    #[pyo3(signature = (cache_bytes, index_cache_bytes = None))]
+    fn new(cache_bytes: Option<u64>, index_cache_bytes: Option<u64>) -> Self {
+        let session = cache_bytes.map_or_else(pennon::Session::default, pennon::Session::new);
+        Self(index_cache_bytes.into_iter().fold(session, pennon::Session::with_index_cache))
     }
 
     fn cached_bytes(&self) -> u64 {
-        self.0.cached_bytes()
+        self.0.cached_bytes() + self.0.cached_index_bytes()
     }
 
     /// Reads, bytes read, writes and bytes written.

@@ -282,4 +282,5 @@ def test_transactions_read_as_in_pylance(writer, reader, uri):
     (group,) = table.read_transaction(table.version).operation.groups
     assert (len(group.old_fragments), len(group.new_fragments)) == (2, 1)
     lance.dataset(uri).create_scalar_index("id", "BTREE")
-    assert table.read_transaction(table.latest_version).operation == Operation.Opaque("CreateIndex")
+    (segment,) = table.read_transaction(table.latest_version).operation.new_indices
+    assert (segment.name, segment.fragment_ids) == ("id_idx", set(fragment_ids(table)))

@@ -5,7 +5,6 @@ Expected values come from plain Python, never from the module under test.
 
 import datetime
 
-import lance
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
@@ -90,7 +89,7 @@ def test_partial_upsert_on_an_indexed_key_that_is_not_first(subject, uri):
     model = [{"toll": None, "k": k, "crew": k % 6} for k in range(40)]
     schema = pa.schema([("toll", pa.int32()), ("k", pa.int64()), ("crew", pa.int64())])
     subject.write_dataset(pa.Table.from_pylist(model, schema), uri)
-    lance.dataset(uri).create_scalar_index("k", "BTREE")
+    subject.dataset(uri).create_scalar_index("k", "BTREE")
     source = pa.table({"toll": pa.array([70, 80], pa.int32()), "k": [9, 33]})
     stats = subject.dataset(uri).merge_insert("k").when_matched_update_all().execute(source)
     model[9]["toll"], model[33]["toll"] = 70, 80
@@ -126,3 +125,27 @@ def test_upsert_stamps_inserted_and_updated_rows_apart(subject, uri):
     table = subject.dataset(uri).to_table(columns=columns)
     got = sorted(zip(*(table[c].to_pylist() for c in columns), strict=True))
     assert got == [(1, 1, 3), (2, 1, 1), (3, 2, 2), (4, 2, 3), (8, 3, 3), (9, 3, 3)]
+
+
+def test_zone_map_with_stable_row_ids(subject, uri):
+    """A zone map misses rows beyond the first fragment when row ids are stable."""
+    week = [(k // 25) % 3 for k in range(175)]
+    data = pa.table({"k": range(175), "week": week})
+    subject.write_dataset(data, uri, max_rows_per_file=25, enable_stable_row_ids=True)
+    subject.dataset(uri).create_scalar_index("week", "ZONEMAP")
+    ds = subject.dataset(uri)
+    for w in range(3):
+        assert keys(ds, f"week = {w}") == [k for k in range(175) if week[k] == w]
+
+
+@pytest.mark.parametrize("kind", ["BTREE", "BITMAP"])
+def test_index_refresh_forgets_values_replaced_by_an_update(subject, uri, kind):
+    """Refreshing an index keeps an updated row under its old value."""
+    data = pa.table({"k": range(30), "state": ["moored"] * 30})
+    subject.write_dataset(data, uri, max_rows_per_file=12, enable_stable_row_ids=True)
+    subject.dataset(uri).create_scalar_index("state", kind)
+    subject.dataset(uri).update({"state": "'sailed'"}, where="k >= 8 AND k < 15")
+    subject.dataset(uri).optimize.optimize_indices()
+    ds = subject.dataset(uri)
+    assert keys(ds, "state = 'sailed'") == list(range(8, 15))
+    assert keys(ds, "state = 'moored'") == [k for k in range(30) if not 8 <= k < 15]

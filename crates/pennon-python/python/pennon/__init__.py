@@ -6,7 +6,7 @@
 10
 """
 
-from . import commit, file, fragment, optimize, query, schema, udf
+from . import commit, file, fragment, indices, optimize, progress, query, schema, udf
 from ._dataset import LanceDataset, dataset, write_dataset
 from ._history import CleanupStats, Version
 from ._lineage import DatasetDelta
@@ -14,9 +14,11 @@ from ._merge import MergeInsertBuilder
 from ._native import __version__
 from ._operations import LanceOperation, Transaction
 from ._scanner import LanceScanner, ScanStatistics
+from ._segments import Index, IndexFile
 from ._session import IOStats, Session
 from ._tags import Tag, Tags
 from .fragment import FragmentMetadata, LanceFragment
+from .progress import IndexProgress
 from .udf import batch_udf
 
 __all__ = [
@@ -24,6 +26,9 @@ __all__ = [
     "DatasetDelta",
     "FragmentMetadata",
     "IOStats",
+    "Index",
+    "IndexFile",
+    "IndexProgress",
     "LanceDataset",
     "LanceFragment",
     "LanceOperation",
@@ -41,7 +46,9 @@ __all__ = [
     "dataset",
     "file",
     "fragment",
+    "indices",
     "optimize",
+    "progress",
     "query",
     "schema",
     "udf",

@@ -16,6 +16,8 @@ from ._arguments import at_least, check_others
 from ._column_changes import ColumnChanges
 from ._errors import NotFoundError
 from ._history import History, microseconds
+from ._index_reports import IndexReports
+from ._indexes import Indexes
 from ._input import to_batches
 from ._lineage import Lineage
 from ._operations import LanceOperation, Transaction
@@ -36,7 +38,16 @@ OPEN_UNSUPPORTED = dict.fromkeys(
 )
 
 
-class LanceDataset(RowChanges, ColumnChanges, Settings, History, Lineage, pyarrow.dataset.Dataset):
+class LanceDataset(
+    RowChanges,
+    ColumnChanges,
+    Settings,
+    History,
+    Lineage,
+    Indexes,
+    IndexReports,
+    pyarrow.dataset.Dataset,
+):
     """One version of a table. A change, or `checkout_latest`, moves this object to a newer one.
 
     It is a pyarrow dataset so that engines such as DuckDB push columns and filters down to it.

@@ -35,6 +35,7 @@ class MergeSettings:
     delete_missing_if: str | None = None
     mode: str = "auto"
     version: str | None = None
+    use_index: bool = True
     retries: int = 10
     timeout: timedelta = timedelta(seconds=30)
 
@@ -87,8 +88,8 @@ class MergeInsertBuilder:
         return self._with(timeout=timeout)
 
     def use_index(self, use_index: bool) -> MergeInsertBuilder:
-        """A hint, which has no effect."""
-        return self
+        """Whether an index on the key may find the matched rows, as it does unless set."""
+        return self._with(use_index=bool(use_index))
 
     def data_storage_version(self, version: str) -> MergeInsertBuilder:
         """The format version of the new files: the table's unless set."""

@@ -12,6 +12,7 @@ import pyarrow as pa
 from . import _metadata
 from ._arguments import check_others
 from ._metadata import DataFile, FragmentMetadata
+from ._segments import Index, records_of
 from .schema import LanceSchema
 
 
@@ -129,6 +130,16 @@ class LanceOperation:
         """Makes an older version the latest again."""
 
         version: int
+
+    @dataclass
+    class CreateIndex(BaseOperation):
+        """Adds index segments and removes others. `commit_index` checks more than this does."""
+
+        new_indices: Sequence[Index]
+        removed_indices: Sequence[Index]
+
+        def _records(self) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+            return records_of(self.new_indices), records_of(self.removed_indices)
 
     @dataclass
     class RewriteGroup:

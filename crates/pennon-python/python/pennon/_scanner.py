@@ -24,11 +24,9 @@ DEFAULT_BATCH_ROWS = 8192
 HINTS = {
     "batch_readahead",
     "fragment_readahead",
-    "ignored_scalar_indices",
     "io_buffer_size",
     "late_materialization",
     "scan_in_order",
-    "use_scalar_index",
     # pyarrow's own, which engines pass to any dataset.
     "cache_metadata",
     "fragment_scan_options",
@@ -49,7 +47,11 @@ UNSUPPORTED = {
 
 @dataclass(frozen=True)
 class ScanStatistics:
-    """What a scan cost. `all_counts["rows_skipped"]` is the rows that statistics ruled out."""
+    """What a scan cost. `indices_loaded` is the index segments that it used, cached or not.
+
+    `iops` and `bytes_read` count data files. `all_counts` has `index_reads` and `index_bytes_read`,
+    and as `rows_skipped` the rows that statistics ruled out.
+    """
 
     iops: int
     requests: int
@@ -87,6 +89,8 @@ class LanceScanner:
         with_row_id: bool | None = None,
         with_row_address: bool | None = None,
         use_stats: bool | None = None,
+        use_scalar_index: bool | None = None,
+        ignored_scalar_indices: Iterable[str] | None = None,
         scan_stats_callback: Callable[[ScanStatistics], object] | None = None,
         full_text_query: str | Mapping[str, Any] | FullTextQuery | None = None,
         prefilter: bool | None = None,
@@ -121,6 +125,8 @@ class LanceScanner:
             "with_row_id": bool(with_row_id),
             "with_row_address": bool(with_row_address),
             "use_stats": use_stats is None or bool(use_stats),
+            "use_indices": (use_scalar_index is None or bool(use_scalar_index))
+            and not list(ignored_scalar_indices or ()),
         }
         self._first = self._scan(parts[0], self._offset, self._limit)
 
@@ -167,6 +173,12 @@ class LanceScanner:
         rows = max(0, rows - self._offset)
         return rows if self._limit is None else min(rows, self._limit)
 
+    def explain_plan(self, verbose: bool = False) -> str:
+        """Says which indexes would serve which fragments, and what would be skipped or scanned."""
+        if len(self._parts) == 1:
+            return self._first.explain()
+        return "\n".join(part.scan(**self._options).explain() for part in self._parts)
+
     def head(self, num_rows: int) -> pa.Table:
         """The first rows of the result."""
         rows = at_least(0, "num_rows", num_rows)
@@ -205,10 +217,15 @@ class LanceScanner:
             offset = 0 if rows else offset - part.scan(limit=offset, **self._options).count()
         self._report(costs)
 
-    def _report(self, costs: Iterable[tuple[int, int, int]]) -> None:
+    def _report(self, costs: Iterable[Sequence[int]]) -> None:
         if self._callback is not None:
-            reads, size, skipped = map(sum, zip(*costs, strict=True))
-            self._callback(ScanStatistics(reads, reads, size, {"rows_skipped": skipped}))
+            reads, size, skipped, segments, *index = map(sum, zip(*costs, strict=True))
+            counts = {
+                "rows_skipped": skipped,
+                "index_reads": index[0],
+                "index_bytes_read": index[1],
+            }
+            self._callback(ScanStatistics(reads, reads, size, counts, segments))
 
 
 def _expanded(columns: Columns, table: _native.Table) -> Columns:

@@ -17,7 +17,7 @@ class IOStats:
 
 
 class Session:
-    """A cache of file metadata and deletion vectors, of 1 GiB unless told otherwise."""
+    """A cache of indexes and one of file metadata, each of 1 GiB unless told otherwise."""
 
     def __init__(
         self,
@@ -27,20 +27,21 @@ class Session:
     ) -> None:
         backends = ("index_cache_backend", "metadata_cache_backend", "store_registry")
         check_others(others, hints=(), unsupported=dict.fromkeys(backends))
-        self._budget = optional(0, "metadata_cache_size_bytes", metadata_cache_size_bytes)
-        self._native = _native.Session(self._budget)
+        indexes = optional(0, "index_cache_size_bytes", index_cache_size_bytes)
+        metadata = optional(0, "metadata_cache_size_bytes", metadata_cache_size_bytes)
+        self._budgets, self._native = (indexes, metadata), _native.Session(metadata, indexes)
 
     def size_bytes(self) -> int:
-        """The bytes that the cache holds now."""
+        """The bytes that the caches hold now."""
         return self._native.cached_bytes()
 
     def is_same_as(self, other: "Session") -> bool:
         """Whether the two share their cache."""
         return self._native is other._native
 
-    def __reduce__(self) -> tuple[type["Session"], tuple[None, int | None]]:
-        """A session pickles as an empty one with the same budget."""
-        return Session, (None, self._budget)
+    def __reduce__(self) -> tuple[type["Session"], tuple[int | None, int | None]]:
+        """A session pickles as an empty one with the same budgets."""
+        return Session, self._budgets
 
     def __repr__(self) -> str:
         return f"Session(size_bytes={self.size_bytes()})"

@@ -9,6 +9,7 @@ from . import _native
 from ._metadata import DataFile, FragmentMetadata, fragment_from, overlay_from
 from ._operations import LanceOperation as Op
 from ._operations import Transaction
+from ._segments import segment_from
 from .schema import LanceSchema
 
 
@@ -42,6 +43,9 @@ MAKERS: dict[str, Callable[..., Op.BaseOperation]] = {
     "Merge": lambda every, schema, keeps: Op.Merge(_fragments(every), LanceSchema(schema), keeps),
     "Project": lambda schema, keeps: Op.Project(LanceSchema(schema), keeps),
     "Restore": Op.Restore,
+    "CreateIndex": lambda new, removed: Op.CreateIndex(
+        [*map(segment_from, new)], [*map(segment_from, removed)]
+    ),
     "Rewrite": lambda groups: Op.Rewrite(
         [Op.RewriteGroup(_fragments(old), _fragments(new)) for old, new in groups]
     ),

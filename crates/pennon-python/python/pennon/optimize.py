@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from . import _native
 from ._arguments import check_others, optional
 from ._handle import Handle
+from ._index_arguments import ProgressCallback, log, refusals, resources
 
 __all__ = ["CompactionMetrics", "DatasetOptimizer"]
 
@@ -42,6 +44,38 @@ class DatasetOptimizer:
 
     def __init__(self, dataset: Handle) -> None:
         self._dataset = dataset
+
+    def optimize_indices(
+        self,
+        *,
+        num_indices_to_merge: int | None = None,
+        index_names: Iterable[str] | None = None,
+        retrain: bool | None = None,
+        progress_callback: ProgressCallback | None = None,
+        memory_limit: int | None = None,
+        spill_folder: str | os.PathLike[str] | None = None,
+        **others: object,
+    ) -> None:
+        """Has each index cover the whole table, and merges its small segments.
+
+        `num_indices_to_merge` makes one segment of the new rows and that many of the latest
+        segments, whatever their sizes. `retrain` builds each index again from the table.
+        """
+        limits = dict.fromkeys(["max_rows_per_segment", "max_rows_to_consolidate"])
+        check_others(others, hints={"max_rows_per_task"}, unsupported=limits)
+        if isinstance(index_names, str):
+            raise TypeError("index_names must be a list, not a str")
+        names = None if index_names is None else list(index_names)
+        if names == []:
+            return
+        merged = optional(0, "num_indices_to_merge", num_indices_to_merge)
+        allowed = resources(memory_limit, spill_folder, progress_callback)
+        with refusals():
+            table, warnings = _native.optimize_indexes(
+                self._dataset._table, names, merged, bool(retrain), allowed
+            )
+        self._dataset._move_to(table)
+        log(warnings)
 
     def compact_files(
         self,

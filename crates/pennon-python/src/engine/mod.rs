@@ -12,6 +12,7 @@ use pennon::Dataset;
 use pyo3::prelude::*;
 
 use self::record::FragmentEntry;
+pub(crate) use self::record::encode_offsets;
 use crate::fields::fields;
 use crate::runtime::run;
 use crate::table::{Session, Table};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use pennon::FragmentId;
 use pennon::engine::{
-    ConfigUpdate, FieldId, FragmentRecord, MapUpdate, Operation, RewriteGroup, Schema, Update,
+    ConfigUpdate, FieldId, FragmentRecord, IndexEntry, MapUpdate, Operation, RewriteGroup, Schema, Update,
     UpdateMode,
 };
 use pyo3::exceptions::PyTypeError;
@@ -14,6 +14,7 @@ use super::record::{FileEntry, FragmentEntry, OverlayEntry, decode_offsets};
 use super::schema;
 use crate::error::invalid;
 use crate::fields::fields;
+use crate::index::SegmentEntry;
 
 type Object<'py> = Bound<'py, PyAny>;
 
@@ -38,6 +39,10 @@ pub(crate) fn import(kind: &str, given: &Object<'_>) -> PyResult<Operation> {
         ),
         "Project" => Operation::project(schema(given, "schema")?, flag("preserves_nullability")?),
         "Restore" => Operation::restore(given.getattr("version")?.extract()?),
+        "CreateIndex" => {
+            let (new, removed) = given.call_method0("_records")?.extract()?;
+            Operation::replace_segments(segments(removed)?, segments(new)?)
+        }
         "Rewrite" => Operation::rewrite(each(given, "groups", |group| {
             let old = fragments(group, "old_fragments")?;
             Ok(RewriteGroup::new(old, fragments(group, "new_fragments")?))
@@ -131,6 +136,10 @@ fn each<T>(
 
 fn fragments(owner: &Object<'_>, name: &str) -> PyResult<Vec<FragmentRecord>> {
     each(owner, name, |fragment| fragment.extract::<FragmentEntry>()?.into_record())
+}
+
+fn segments(records: Vec<SegmentEntry>) -> PyResult<Vec<IndexEntry>> {
+    records.into_iter().map(SegmentEntry::into_entry).collect()
 }
 
 fn fragment_ids(owner: &Object<'_>, name: &str) -> PyResult<Vec<FragmentId>> {

@@ -11,6 +11,7 @@ use pyo3::types::PyTuple;
 
 use super::record::{FileEntry, FragmentEntry, OverlayEntry, encode_offsets};
 use crate::error::{OrRaise, invalid};
+use crate::index::SegmentEntry;
 use crate::runtime::run;
 use crate::table::Table;
 
@@ -50,6 +51,9 @@ fn arguments(py: Python<'_>, operation: Operation) -> PyResult<Option<Bound<'_, 
             (schema(it.schema, BTreeMap::new()), it.preserves_nullability).into_pyobject(py)
         }
         Operation::Restore(it) => (it.version,).into_pyobject(py),
+        Operation::CreateIndex(it) => {
+            (segments(it.new_indices)?, segments(it.removed_indices)?).into_pyobject(py)
+        }
         Operation::Rewrite(it) if it.rewritten_indices.is_empty() && !it.groups.is_empty() => {
             let groups = (it.groups.into_iter())
                 .map(|each| Ok((fragments(each.old_fragments)?, fragments(each.new_fragments)?)));
@@ -105,6 +109,10 @@ fn map(map: op::UpdateMap) -> (BTreeMap<String, Option<String>>, bool) {
 
 fn schema(fields: Vec<file::Field>, metadata: BTreeMap<String, Vec<u8>>) -> Vec<u8> {
     file::Schema { fields, metadata }.encode_to_vec()
+}
+
+fn segments(messages: Vec<pb::IndexMetadata>) -> PyResult<Vec<SegmentEntry>> {
+    messages.into_iter().map(SegmentEntry::from_message).collect()
 }
 
 fn fragments(messages: Vec<pb::DataFragment>) -> PyResult<Vec<FragmentEntry>> {

@@ -1,0 +1,170 @@
+"""The arguments of index builds as the native module takes them, and their refusals."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from . import _native
+from ._arguments import at_least, check_others, optional
+from ._errors import (
+    IndexRefusedError,
+    InvalidInputError,
+    NotFoundError,
+    UnknownNameError,
+    UnsuitableColumnError,
+    UnsupportedError,
+)
+from .progress import IndexProgress
+
+ProgressCallback: TypeAlias = Callable[[IndexProgress], object]
+
+LOG = logging.getLogger("pennon")
+HINTS = {"index_cache_size", "num_workers", "storage_options"}
+UNSUPPORTED = {"analyzer": "text", "document_granularity": "row", "index_uuid": None}
+ZONE_ROWS = {"BTREE": "zone_size", "ZONEMAP": "rows_per_zone"}
+UNKNOWN_COLUMN = re.compile(r"\bno (column|field|member)\b")
+UNSUITABLE_COLUMN = re.compile(r"\b[A-Z_]{5,} (index )?needs\b|\bcannot index\b")
+
+
+@dataclass(frozen=True)
+class IndexConfig:
+    """A type of index with its settings, in place of `index_type` and keyword arguments."""
+
+    index_type: str
+    parameters: dict[str, Any]
+
+
+@dataclass
+class Request:
+    """Which index is wanted, and over which fragments."""
+
+    column: str
+    kind: str
+    name: str | None
+    zone_rows: int | None
+    text: str | None
+    addresses: bool | None
+    replace: bool
+    fragment_ids: list[int] | None
+    fragment_group_size: int | None = None
+    like_pylance: bool = False
+    train: bool = True
+
+
+@dataclass
+class Resources:
+    """What a build may use, and whom it tells how far it is."""
+
+    memory_bytes: int | None
+    spill_folder: str | os.PathLike[str] | None
+    progress: Callable[[str, int, int], None] | None
+
+
+def resources(
+    memory_limit: int | None,
+    spill_folder: str | os.PathLike[str] | None,
+    progress_callback: ProgressCallback | None,
+) -> Resources:
+    """`memory_limit` is in MiB."""
+    mebibytes = optional(1, "memory_limit", memory_limit)
+    progress = None if progress_callback is None else _events(progress_callback)
+    return Resources(mebibytes and mebibytes << 20, spill_folder, progress)
+
+
+def _events(callback: ProgressCallback) -> Callable[[str, int, int], None]:
+    if not callable(callback):
+        raise TypeError(f"progress_callback must be callable, not {type(callback).__name__}")
+    running: set[str] = set()
+
+    def report(stage: str, done: int, total: int) -> None:
+        if stage not in running:
+            if done:
+                return
+            running.add(stage)
+            callback(IndexProgress("start", stage, done, total, "rows"))
+        if done == total:
+            running.remove(stage)
+            callback(IndexProgress("complete", stage, done, total, "rows"))
+        elif done:
+            callback(IndexProgress("progress", stage, done, total, "rows"))
+
+    return report
+
+
+def request(
+    column: str | Sequence[str],
+    index_type: str | IndexConfig,
+    name: str | None,
+    replace: bool,
+    fragment_ids: Iterable[int] | None,
+    settings: dict[str, Any],
+) -> Request:
+    """Sorts the keyword arguments of a build into the settings of its type."""
+    columns = [column] if isinstance(column, str) else list(column)
+    if len(columns) != 1:
+        raise UnsupportedError(f"an index has one column, not {len(columns)}")
+    if not isinstance(index_type, str):
+        if not hasattr(index_type, "parameters"):
+            raise TypeError(f"index_type must be a str or an IndexConfig, not {index_type!r}")
+        index_type, settings = index_type.index_type, index_type.parameters | settings
+    try:
+        kind = _native.index_kind(index_type)
+    except InvalidInputError as error:
+        raise UnsupportedError(*error.args) from None
+
+    settings = {name: getattr(value, "value", value) for name, value in settings.items()}
+    addresses = settings.pop("addresses", None)
+    zone_name = ZONE_ROWS.get(kind, "")
+    zone_rows = optional(1, zone_name, settings.pop(zone_name, None))
+    text = _text_settings(settings) if kind == "INVERTED" else None
+    check_others(settings, hints=HINTS | {"format_version"}, unsupported=UNSUPPORTED)
+    ids = None if fragment_ids is None else [_fragment_id(each) for each in fragment_ids]
+    return Request(columns[0], kind, name, zone_rows, text, addresses, bool(replace), ids)
+
+
+def _fragment_id(value: int) -> int:
+    if (number := at_least(0, "a fragment id", value)) >= 2**32:
+        raise ValueError(f"a fragment id must be below 2**32, not {number}")
+    return number
+
+
+def _text_settings(settings: dict[str, Any]) -> str | None:
+    """Takes the tokenizer's settings out of `settings`. With none, an existing index's apply."""
+    text = {name: settings.pop(name) for name in settings.keys() - HINTS - UNSUPPORTED.keys()}
+    text = {k: value for k, value in text.items() if value is not None or k == "max_token_length"}
+    if isinstance(version := text.get("format_version"), str):
+        digits = version.lower().removeprefix("v")
+        text["format_version"] = int(digits) if digits.isdecimal() else version
+    return json.dumps(text) if text else None
+
+
+def log(warnings: Iterable[str]) -> None:
+    """Passes on what the native module warns of."""
+    for warning in warnings:
+        LOG.warning("%s", warning)
+
+
+@contextmanager
+def refusals(index_name: str | None = None) -> Iterator[None]:
+    """Adds to a refusal the class that pylance raises for it. `index_name` has to exist."""
+    try:
+        yield
+    except NotFoundError as error:
+        if index_name is None:
+            raise
+        raise UnknownNameError(*error.args) from None
+    except InvalidInputError as error:
+        if UNKNOWN_COLUMN.search(str(error)):
+            raise UnknownNameError(*error.args) from None
+        if UNSUITABLE_COLUMN.search(str(error)):
+            raise UnsuitableColumnError(*error.args) from None
+        if type(error) is InvalidInputError:
+            raise IndexRefusedError(*error.args) from None
+        raise

@@ -1,0 +1,56 @@
+//! Brings progress from the threads that work to the one that called, where Python may run.
+
+use std::pin::pin;
+use std::task::Poll;
+
+use futures::StreamExt;
+use futures::channel::mpsc::{self, UnboundedReceiver};
+use pennon::Progress;
+use pyo3::prelude::*;
+
+use crate::error::OrRaise;
+use crate::fork::while_working;
+use crate::runtime::wait;
+
+pub(super) struct Relay {
+    callback: Py<PyAny>,
+    reports: UnboundedReceiver<Progress>,
+}
+
+impl Relay {
+    /// Also gives the function for the work to report to.
+    pub(super) fn to(callback: Py<PyAny>) -> (Self, impl Fn(Progress) + Send + Sync + 'static) {
+        let (sender, reports) = mpsc::unbounded();
+        (Self { callback, reports }, move |progress| _ = sender.unbounded_send(progress))
+    }
+
+    /// Waits for `call`. An exception in the callback stops it, unless it has already ended.
+    pub(super) fn run<T: Send>(
+        mut self,
+        py: Python<'_>,
+        call: impl IntoFuture<Output = pennon::Result<T>, IntoFuture: Send>,
+    ) -> PyResult<T> {
+        let outcome = {
+            let mut call = pin!(call.into_future());
+            let relayed = std::future::poll_fn(|context| {
+                while let Poll::Ready(Some(progress)) = self.reports.poll_next_unpin(context) {
+                    while_working(false, || Python::attach(|py| self.tell(py, progress)))?;
+                }
+                call.as_mut().poll(context).map(OrRaise::or_raise)
+            });
+            wait(py, relayed)??
+        };
+        // To raise now would hide that a version was committed.
+        while let Ok(progress) = self.reports.try_recv() {
+            if let Err(error) = self.tell(py, progress) {
+                error.write_unraisable(py, Some(self.callback.bind(py)));
+                break;
+            }
+        }
+        Ok(outcome)
+    }
+
+    fn tell(&self, py: Python<'_>, progress: Progress) -> PyResult<()> {
+        self.callback.call1(py, (progress.stage, progress.done, progress.total)).map(drop)
+    }
+}
