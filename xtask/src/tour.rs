@@ -39,13 +39,21 @@ pub(crate) fn run(workspace: &Workspace, file: Option<&Path>) -> Result {
     let info = tour.json(&["info", TABLE, "--json"])?;
     let rows = info["rows"].as_u64().unwrap_or(0);
     let columns = info["columns"].as_array().map_or(&[][..], Vec::as_slice);
-    if rows > 0 {
-        tour.read(rows, columns)?;
+    let filter = if rows > 0 { tour.read(rows, columns)? } else { None };
+    if let Some((column, condition)) = &filter {
+        let create = ["index", "create", TABLE, column, "--type", "btree"];
+        tour.step("Index the filter's column.", &create)?;
+        tour.step("See how the filter runs now.", &["explain", TABLE, "--where", condition])?;
     }
     let append = ["import", TABLE, file, "--mode", "append"];
-    tour.step("Append the file again. That makes a second version.", &append)?;
+    tour.step("Append the file again. That makes another version.", &append)?;
     tour.step("Count the rows now.", &["count", TABLE])?;
     tour.step("The first version is still there.", &["count", TABLE, "--version", "1"])?;
+    if filter.is_some() {
+        let list = ["index", "list", TABLE];
+        tour.step("The index lacks the new rows, so a filter scans those.", &list)?;
+        tour.step("Index them. Only they are read.", &["index", "refresh", TABLE])?;
+    }
     let export = ["export", TABLE, "tour.parquet", "--version", "1", "--force"];
     tour.step("Export it.", &export)?;
     if rows > 0 {
@@ -99,8 +107,9 @@ impl Tour {
         if count(&bare) == count(condition) { bare.clone() } else { condition.into() }
     }
 
-    /// The steps that need rows, with a filter that the middle one passes.
-    fn read(&self, rows: u64, columns: &[Value]) -> Result {
+    /// The steps that need rows, with a filter that the middle one passes. Gives the filter's
+    /// column and its condition.
+    fn read(&self, rows: u64, columns: &[Value]) -> Result<Option<(String, String)>> {
         let (middle, last) = ((rows / 2).to_string(), (rows - 1).to_string());
         let row = self.json(&["take", TABLE, &middle, "--format", "jsonl"])?;
         let names = columns.iter().filter_map(|column| column["name"].as_str());
@@ -120,13 +129,14 @@ impl Tour {
         self.step("Read the first rows.", &[&scan, &shown[..]].concat())?;
         let take = ["take", TABLE, &last, "0", &middle];
         self.step("Take rows by position. Only those are read.", &[&take, &shown[..]].concat())?;
-        if let Some(condition) = &condition {
-            let condition = self.plainest(condition);
-            let filter = ["--where", &condition];
-            self.step("Filter with SQL.", &[&scan, &filter[..], &shown].concat())?;
-            self.step("Count the matches.", &[["count", TABLE], filter].concat())?;
-        }
-        Ok(())
+        let Some((column, condition)) = filtered.zip(condition) else { return Ok(None) };
+        let condition = self.plainest(&condition);
+        let filter = ["--where", &condition];
+        self.step("Filter with SQL.", &[&scan, &filter[..], &shown].concat())?;
+        self.step("Count the matches.", &[["count", TABLE], filter].concat())?;
+        // Backticks keep a name that starts with a hyphen from being read as a flag.
+        let column = if column.starts_with('-') { format!("`{column}`") } else { column.into() };
+        Ok(Some((column, condition)))
     }
 
     /// The steps that change rows. They go by row id and by columns of their own, so any table

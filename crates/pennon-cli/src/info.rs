@@ -9,6 +9,7 @@ use pennon::{ColumnSize, Dataset, IndexInfo};
 use serde_json::json;
 
 use crate::error::Result;
+use crate::index::list::type_name;
 use crate::output::{Sink, Table};
 use crate::report::print_json;
 use crate::terminal::{counted, escape, size};
@@ -52,7 +53,12 @@ impl Report {
             json!({"name": name, "type": data_type, "nullable": field.is_nullable(), "bytes": size.bytes})
         });
         let indexes = self.indexes.iter().map(|index| {
-            json!({"name": index.name, "columns": index.columns, "fragments": index.fragments.len()})
+            json!({
+                "name": index.name,
+                "type": type_name(index),
+                "columns": index.columns,
+                "fragments": index.fragments.len(),
+            })
         });
         let report = json!({
             "location": table.store().to_string(),
@@ -87,9 +93,12 @@ impl Report {
         if table.has_stable_row_ids() {
             line("row ids", "stable".into())?;
         }
-        for IndexInfo { name, columns, fragments: covered, .. } in &self.indexes {
-            let (columns, covered) = (columns.join(", "), covered.len());
-            line("index", format!("{name} on {columns}, covering {covered} of {fragments}"))?;
+        for index in &self.indexes {
+            let what =
+                format!("{}, {} on {}", index.name, type_name(index), index.columns.join(", "));
+            let note = if index.unusable.is_some() { "; pennon does not use it" } else { "" };
+            let covered = index.fragments.len();
+            line("index", format!("{what}, covering {covered} of {fragments}{note}"))?;
         }
         for (key, value) in table.config() {
             line("config", format!("{key} = {value}"))?;

@@ -9,9 +9,11 @@ mod explain;
 mod export;
 mod format;
 mod import;
+mod index;
 mod info;
 mod modify;
 mod output;
+mod progress;
 mod query;
 mod report;
 mod search;
@@ -61,6 +63,7 @@ async fn run(command: Command) -> Result {
         Command::Update(args) => modify::update(args).await,
         Command::Upsert(args) => modify::upsert(args).await,
         Command::Column(args) => column::run(args).await,
+        Command::Index(args) => index::run(args).await,
         Command::Log(args) => versions::log(args).await,
         Command::Changes(args) => versions::changes(args).await,
         Command::Tag(args) => versions::tag(args).await,

@@ -1,5 +1,6 @@
 //! The command line. The comments here are its help.
 
+mod indexes;
 mod rows;
 mod values;
 mod versions;
@@ -10,6 +11,7 @@ use arrow_schema::DataType;
 use clap::{Args, Parser, ValueEnum};
 use pennon::FileVersion;
 
+pub(crate) use self::indexes::*;
 pub(crate) use self::rows::*;
 use self::values::{column_type, delimiter};
 pub(crate) use self::versions::*;
@@ -75,6 +77,13 @@ pub(crate) enum Command {
   pennon column rename flights.lance dest destination"
     )]
     Column(Column),
+    /// Create, list, refresh or drop indexes
+    #[command(
+        subcommand,
+        after_help = "Example:
+  pennon index create flights.lance tailnum --type btree"
+    )]
+    Index(Index),
     /// Print the versions, newest first
     #[command(after_help = "Example:
   pennon log flights.lance --limit 10")]

@@ -1,5 +1,6 @@
 //! Reads the values of options. An error says what to give instead.
 
+use std::ops::RangeInclusive;
 use std::time::{Duration, SystemTime};
 
 use arrow_schema::{DataType, TimeUnit};
@@ -38,6 +39,13 @@ pub(super) fn data_type(name: &str) -> Result<DataType, &'static str> {
 pub(super) fn assignment(text: &str) -> Result<(String, String), &'static str> {
     let parts = text.split_once('=').filter(|(name, _)| !name.is_empty());
     parts.map(|(name, value)| (name.into(), value.into())).ok_or("give a name, =, and a value")
+}
+
+pub(super) fn id_range(text: &str) -> Result<RangeInclusive<u32>, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let ends = first.trim().parse().ok().zip(last.trim().parse().ok());
+    let range = ends.map(|(first, last)| first..=last).filter(|range| !range.is_empty());
+    range.ok_or("give ids and rising ranges, such as 0,1,5-9")
 }
 
 pub(super) fn time(text: &str) -> Result<SystemTime, &'static str> {

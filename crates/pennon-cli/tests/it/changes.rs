@@ -6,12 +6,12 @@ use serde_json::{Value, json};
 use crate::{Folder, PEOPLE};
 
 impl Folder {
-    fn json(&self, line: &str) -> Value {
+    pub(crate) fn json(&self, line: &str) -> Value {
         serde_json::from_str(&self.ok(&format!("{line} --json"))).unwrap()
     }
 
     /// The rows of a command's CSV, sorted.
-    fn rows(&self, line: &str) -> Vec<String> {
+    pub(crate) fn rows(&self, line: &str) -> Vec<String> {
         let mut rows: Vec<_> = self.ok(line).lines().skip(1).map(String::from).collect();
         rows.sort();
         rows
@@ -130,7 +130,7 @@ fn every_verb_has_an_example() {
     let folder = Folder::new();
     let verbs = "delete,update,upsert,column,column add,column alter,column rename,column drop,\
                  restore,tag,tag list,tag create,tag move,tag delete,config,metadata,compact,\
-                 cleanup,changes,log";
+                 cleanup,changes,log,index,index create,index list,index refresh,index drop";
     for verb in verbs.split(',') {
         let help = folder.ok(&format!("{verb} --help"));
         assert!(help.contains(&format!("Example:\n  pennon {verb} ")), "{help}");

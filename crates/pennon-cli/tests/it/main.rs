@@ -3,6 +3,7 @@
 mod changes;
 mod export;
 mod import;
+mod indexes;
 mod query;
 mod text_files;
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use pennon::FragmentId;
 use pennon::engine::{
-    ConfigUpdate, FieldId, FragmentRecord, IndexEntry, MapUpdate, Operation, RewriteGroup, Schema, Update,
-    UpdateMode,
+    ConfigUpdate, FieldId, FragmentRecord, IndexEntry, MapUpdate, Operation, RewriteGroup, Schema,
+    Update, UpdateMode,
 };
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
