@@ -30,7 +30,7 @@ HINTS = {"index_cache_size", "num_workers", "storage_options"}
 UNSUPPORTED = {"analyzer": "text", "document_granularity": "row", "index_uuid": None}
 ZONE_ROWS = {"BTREE": "zone_size", "ZONEMAP": "rows_per_zone"}
 UNKNOWN_COLUMN = re.compile(r"\bno (column|field|member)\b")
-UNSUITABLE_COLUMN = re.compile(r"\b[A-Z_]{5,} (index )?needs\b|\bcannot index\b")
+UNSUITABLE_COLUMN = re.compile(r"\b[A-Z_]{5,} (index )?needs\b")
 
 
 @dataclass(frozen=True)
