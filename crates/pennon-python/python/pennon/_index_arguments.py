@@ -29,7 +29,7 @@ LOG = logging.getLogger("pennon")
 HINTS = {"index_cache_size", "num_workers", "storage_options"}
 UNSUPPORTED = {"analyzer": "text", "document_granularity": "row", "index_uuid": None}
 ZONE_ROWS = {"BTREE": "zone_size", "ZONEMAP": "rows_per_zone"}
-UNKNOWN_COLUMN = re.compile(r"\bno (column|field|member)\b")
+UNKNOWN_COLUMN = re.compile(r"\bno column named\b")
 UNSUITABLE_COLUMN = re.compile(r"\b[A-Z_]{5,} (index )?needs\b")
 
 
