@@ -34,8 +34,8 @@ mod fragment;
 pub use pennon_format::{Field, FieldId, Schema};
 pub use pennon_table::{
     Committed, ConfigUpdate, DataFile, DeletionFile, FileColumns, Fragment as FragmentRecord,
-    KeyFilter, LineageColumn, MapUpdate, Operation, Overlay, Placement, RewriteGroup, Sequence,
-    Update, UpdateMode,
+    IndexEntry, KeyFilter, LineageColumn, MapUpdate, Operation, Overlay, Placement, RewriteGroup,
+    Sequence, Update, UpdateMode,
 };
 pub use roaring::RoaringBitmap;
 
