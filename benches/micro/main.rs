@@ -1,7 +1,9 @@
 //! The inner loops of a read: `cargo bench -p pennon-benches`.
 
 mod chunk_lookup;
+mod ledger;
 mod take;
+mod translate;
 mod unpack;
 
 use criterion::Criterion;
@@ -15,5 +17,7 @@ fn main() {
     unpack::bench(&mut criterion);
     chunk_lookup::bench(&mut criterion);
     take::bench(&mut criterion);
+    translate::bench(&mut criterion);
+    ledger::bench(&mut criterion);
     criterion.final_summary();
 }

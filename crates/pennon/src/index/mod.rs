@@ -15,6 +15,8 @@ mod info;
 mod locate;
 mod locate_ids;
 mod locate_live;
+#[cfg(test)]
+mod locate_tests;
 mod merge;
 mod optimize;
 mod outcome;

@@ -17,6 +17,7 @@ mod model;
 mod moves;
 mod overlays;
 mod reads;
+mod reuse;
 mod scans;
 mod takes;
 mod versions;
