@@ -6,8 +6,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::types::{UInt32Type, UInt64Type};
-use arrow_array::{ArrayRef, UInt32Array, UInt64Array, new_null_array};
-use arrow_schema::DataType;
+use arrow_array::{ArrayRef, UInt32Array, UInt64Array, make_array, new_null_array};
+use arrow_data::ArrayData;
+use arrow_schema::{ArrowError, DataType};
 use pennon_format::{Error as Fault, FileVersion};
 
 use super::DEFAULT_ZONE_ROWS;
@@ -129,7 +130,7 @@ impl Zones {
             match self.key_type.as_ref().map(|key_type| key_type.nullable(keys)) {
                 // Bounds are optional, and a dictionary may be too small for them.
                 None | Some(Err(Fault::Unsupported { .. })) => {
-                    Ok(no_bounds(column, self.zones.len(), options.version))
+                    no_bounds(column, self.zones.len(), options.version)
                 }
                 Some(outcome) => outcome,
             }
@@ -156,10 +157,26 @@ impl Zones {
     }
 }
 
-fn no_bounds(column: &DataType, zones: usize, version: FileVersion) -> ArrayRef {
+fn no_bounds(column: &DataType, zones: usize, version: FileVersion) -> Result<ArrayRef, Fault> {
     match (column, version) {
         // That version has no null structs, and nobody looks at the bounds of one.
-        (DataType::Struct(_), FileVersion::V2_0) => new_null_array(&DataType::Null, zones),
-        _ => new_null_array(column, zones),
+        (DataType::Struct(_), FileVersion::V2_0) => {
+            zeros(column, zones).map(make_array).map_err(Fault::invalid)
+        }
+        _ => Ok(new_null_array(column, zones)),
     }
+}
+
+/// Zeros, empty values, and structs of them.
+fn zeros(data_type: &DataType, len: usize) -> Result<ArrayData, ArrowError> {
+    let nulls = ArrayData::new_null(data_type, len);
+    let children = match data_type {
+        DataType::Struct(members) => members.iter().map(|it| zeros(it.data_type(), len)).collect(),
+        DataType::FixedSizeList(item, _) => {
+            zeros(item.data_type(), nulls.child_data()[0].len()).map(|items| vec![items])
+        }
+        DataType::Dictionary(_, values) => zeros(values, 1).map(|values| vec![values]),
+        _ => Ok(nulls.child_data().to_vec()),
+    };
+    nulls.into_builder().nulls(None).child_data(children?).build()
 }

@@ -49,6 +49,11 @@ async fn every_type_agrees_with_the_model(
         let model = Model::random(&mut rng, &column, 300, 0);
         let folder = place.build(name, &params(kind, rng.u32(1..40)), &model, &options);
         model.check(&mut rng, kind, &folder, name).await;
+        if kind == ZoneMap {
+            // pylance takes the column's type from here.
+            let file = folder.open("zonemap.lance").await.unwrap();
+            assert!(file.schema().field(0).data_type().equals_datatype(&column), "{name}");
+        }
     }
 }
 
