@@ -41,6 +41,7 @@ mod merge;
 mod modify;
 mod progress;
 mod read;
+mod recluster;
 mod scan;
 mod search;
 mod session;

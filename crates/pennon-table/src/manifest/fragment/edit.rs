@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pennon_format::{Error, FeatureFlags, FieldId, FragmentId, Result};
 
-use super::{Fragment, Parts, declare, field_numbers};
+use super::{Fragment, METADATA, Parts, declare, field_numbers, part};
 use crate::{DataFile, DeletionFile, LineageColumn, Overlay, Placement, wire};
 
 impl Fragment {
@@ -76,6 +76,20 @@ impl Fragment {
     #[must_use]
     pub fn with_overlay(&self, overlay: Overlay) -> Self {
         self.with_overlays(self.overlays().iter().cloned().chain([overlay]).collect())
+    }
+
+    /// This fragment with `value` under `key` in its [metadata](Self::metadata).
+    #[must_use]
+    pub fn with_metadata(&self, key: &str, value: &str) -> Self {
+        let (mut new, mut fields) = (Vec::new(), Vec::new());
+        wire::put(1, key.as_bytes(), &mut new);
+        wire::put(2, value.as_bytes(), &mut new);
+        let pairs = wire::entries(self.stored()).filter(|entry| entry.number == METADATA);
+        let pairs = pairs.filter_map(|entry| entry.bytes().ok());
+        for pair in pairs.filter(|pair| part(pair, 1) != key.as_bytes()).chain([&new[..]]) {
+            wire::put(METADATA as u32, pair, &mut fields);
+        }
+        self.edited(&[METADATA as u32], &fields, |_| {})
     }
 
     pub(crate) fn with_overlays(&self, overlays: Vec<Overlay>) -> Self {

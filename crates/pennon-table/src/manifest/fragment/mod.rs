@@ -14,6 +14,9 @@ use super::data_file::{DataFile, SharedColumns};
 use super::overlay::Overlay;
 use crate::{DeletionFile, LineageColumn, Placement, wire};
 
+/// The field of the stored message that holds its metadata.
+const METADATA: u64 = 16;
+
 /// A run of rows, whose columns lie in one or more files. Clones are cheap.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fragment(Arc<Parts>);
@@ -121,6 +124,14 @@ impl Fragment {
         }
     }
 
+    /// What its metadata has under `key`.
+    pub fn metadata(&self, key: &str) -> Option<&str> {
+        let pairs = wire::entries(self.stored()).filter(|entry| entry.number == METADATA);
+        let pairs = pairs.filter_map(|entry| entry.bytes().ok());
+        let pair = pairs.filter(|pair| part(pair, 1) == key.as_bytes()).last()?;
+        str::from_utf8(part(pair, 2)).ok()
+    }
+
     /// Its files, and then those of its overlays.
     pub fn all_files(&self) -> impl Iterator<Item = &DataFile> {
         self.files().iter().chain(self.overlays().iter().map(Overlay::file))
@@ -204,6 +215,12 @@ impl Fragment {
         }
         Ok(())
     }
+}
+
+/// The key (1) or the value (2) of an entry of a stored map.
+fn part(pair: &[u8], number: u64) -> &[u8] {
+    let found = wire::entries(pair).filter(|entry| entry.number == number).last();
+    found.and_then(|entry| entry.bytes().ok()).unwrap_or_default()
 }
 
 /// Sets the flag that a field of the stored message needs.
