@@ -5,7 +5,7 @@
 //! [`segment`] of each, anywhere, and [`commit`] commits together what the [`guard`] lets
 //! through. Upkeep, a rewrite's too, is a [`refresh`] of some segments and fragments.
 
-mod build;
+pub(crate) mod build;
 mod catalog;
 mod commit;
 mod create;
@@ -23,8 +23,8 @@ mod outcome;
 mod plan;
 mod query;
 mod query_notes;
-mod recipe;
-mod refresh;
+pub(crate) mod recipe;
+pub(crate) mod refresh;
 mod segment;
 mod spec;
 mod wire;

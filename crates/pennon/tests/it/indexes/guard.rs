@@ -43,7 +43,7 @@ async fn segments_need_not_come_from_the_tasks() {
 }
 
 #[rstest::rstest]
-#[case::twice(&[&[0, 1][..], &[1, 2, 3]], "[1] are covered by more than one segment")]
+#[case::twice(&[&[0, 1][..], &[1, 2, 3]], "overlapping fragment coverage")]
 #[case::lost(&[&[0, 1][..]], "[2, 3] were scheduled")]
 #[case::short(&[&[0, 1][..], &[2]], "[3] were scheduled")]
 #[case::nothing(&[], "[0, 1, 2, 3] were scheduled")]
@@ -106,7 +106,7 @@ async fn segments_must_fit_the_index_and_each_other() {
     let (first, good) = (&table.first, table.segment([0, 1]).await);
     let build = async |spec| first.build_index_segment(spec).fragments(fragments([2, 3])).await;
     let commit = |other| first.commit_index_segments("s", "score", [good.clone(), other]);
-    table.refuses(commit(good.clone()), "more than one segment").await;
+    table.refuses(commit(good.clone()), "duplicate segment").await;
     table.refuses(commit(build(IndexSpec::btree("id")).await.unwrap()), "built for field").await;
     table.refuses(commit(build(IndexSpec::bitmap("score")).await.unwrap()), "BITMAP").await;
     table.refuses(first.commit_index_segments("s", "score", []), "at least one").await;
@@ -124,7 +124,7 @@ async fn a_column_dropped_during_the_build_is_not_indexed() {
     let table = Table::new().await;
     let (plan, segment) = (plan(&table).await, table.segment(0..4).await);
     table.first.drop_columns(["score"]).await.unwrap();
-    table.refuses(table.first.commit_index(&plan, [segment]), "").await;
+    table.refuses(table.first.commit_index(&plan, [segment]), "column").await;
     assert!(table.latest().await.indexes().await.unwrap().is_empty());
 }
 
@@ -148,6 +148,17 @@ async fn a_backfill_that_is_overtaken_builds_only_the_rest() {
     let done = table.first.create_index(score()).fragments(fragments([1, 2])).await.unwrap();
     assert_eq!(coverage(&done.dataset).await, [vec![0, 1], vec![2]]);
     assert_eq!(table.folders().len(), 2);
+}
+
+#[tokio::test]
+async fn a_build_replaces_nothing_that_it_has_not_seen() {
+    let table = Table::new().await;
+    let (plan, segment) = (plan(&table).await, table.segment(0..4).await);
+    table.index(score(), [0, 1]).await;
+    table.refuses(table.first.commit_index(&plan, [segment]), "conflict").await;
+    table.refuses(table.first.create_index(score()).replace(false), "already exists").await;
+    let done = table.first.create_index(score()).fragments(fragments(0..6)).await.unwrap();
+    assert_eq!(coverage(&done.dataset).await, [vec![0, 1], vec![2, 3, 4, 5]]);
 }
 
 #[tokio::test]

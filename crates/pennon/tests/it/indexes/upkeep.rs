@@ -2,6 +2,7 @@
 
 use arrow_schema::DataType;
 use pennon::Alteration;
+use pennon::engine::Operation;
 
 use super::*;
 use crate::files_under;
@@ -69,6 +70,59 @@ async fn segments_merge_before_or_after_their_commit() {
 }
 
 #[tokio::test]
+async fn a_deferred_index_is_filled_later_and_can_be_built_again() {
+    let table = Table::new().await;
+    let deferred = table.index(score(), [0]).await.create_index(score()).deferred(true);
+    let deferred = deferred.await.unwrap().dataset;
+    assert_eq!(coverage(&deferred).await, [[0; 0]]);
+    let filled = deferred.optimize_indexes().merge_last(0).await.unwrap().dataset;
+    assert_eq!(coverage(&filled).await, [[0, 1, 2, 3, 4, 5]]);
+    let again = filled.optimize_indexes().rebuild(true).await.unwrap();
+    assert_eq!((again.indexes[0].rows_indexed, again.indexes[0].segments_removed), (1200, 1));
+    assert_served(&again.dataset, "score = 7").await;
+}
+
+#[tokio::test]
+async fn a_backfill_has_the_text_settings_of_its_index() {
+    let (table, mut settings) = (Table::new().await, pennon::TextSettings::default());
+    settings.custom_stop_words = Some(vec!["zorb".into()]);
+    let partial = table.index(IndexSpec::inverted("body").text(settings), [0]).await;
+    let other = partial.create_index(IndexSpec::inverted("body").text(Default::default()));
+    table.refuses(other.fragments(fragments([1])), "other text settings").await;
+
+    let rest = partial.create_index(IndexSpec::inverted("body")).fragments(fragments(0..6));
+    let plan = rest.plan().await.unwrap();
+    let task = pennon::IndexTask::from_bytes(&plan.tasks()[0].to_bytes()).unwrap();
+    let done = partial.commit_index(&plan, [task.build(&partial).await.unwrap()]).await.unwrap();
+    let segments = done.dataset.index_statistics("body_idx").await.unwrap().segments;
+    assert!(
+        segments.len() == 2 && segments.iter().all(|each| each.contains("zorb")),
+        "{segments:?}"
+    );
+}
+
+#[rstest::rstest]
+#[tokio::test]
+async fn a_fragment_that_an_overlay_outdates_is_indexed_again(#[values(false, true)] merge: bool) {
+    let table = Table::new().await;
+    let indexed = table.index(score(), 0..6).await;
+    let (first, values) =
+        (indexed.fragment(FragmentId(0)).unwrap(), batch([("score", ints([4242]))]));
+    let overlay = first.write_overlay(&[7].into(), values).await.unwrap();
+    let operation = Operation::data_overlay(vec![(FragmentId(0), overlay)]);
+    let commit = Dataset::commit(indexed.store(), operation).allow_overlays(true);
+    let overlaid = commit.read_version(indexed.version()).await.unwrap();
+    assert_eq!(coverage(&overlaid).await, [[1, 2, 3, 4, 5]]);
+
+    let (done, expected) = match merge {
+        true => (overlaid.optimize_indexes().await.unwrap().dataset, vec![vec![0, 1, 2, 3, 4, 5]]),
+        false => (table.index(score(), 0..6).await, vec![vec![0], vec![1, 2, 3, 4, 5]]),
+    };
+    assert_eq!(coverage(&done).await, expected);
+    assert_served(&done, "score = 4242").await;
+}
+
+#[tokio::test]
 async fn a_description_tells_the_coverage() {
     let table = Table::new().await;
     table.index(spec(IndexKind::Bitmap), [0, 1, 4]).await;
@@ -107,18 +161,19 @@ async fn an_index_follows_a_rename_and_goes_with_a_cast_or_a_drop() {
     for spec in [score(), IndexSpec::btree("point.x"), IndexSpec::bitmap("colour")] {
         table.index(spec, 0..3).await;
     }
-    let renames = [Alteration::new("score").rename("a.b"), Alteration::new("point").rename("p")];
+    let renames = [("score", "points"), ("point", "p"), ("point.x", "x.1")];
+    let renames = renames.map(|(path, name)| Alteration::new(path).rename(name));
     let renamed = table.latest().await.alter_columns(renames).await.unwrap().dataset;
     let renamed = renamed.optimize_indexes().await.unwrap().dataset;
     let columns = async |table: &Dataset| {
         Vec::from_iter(table.indexes().await.unwrap().into_iter().flat_map(|each| each.columns))
     };
-    assert_eq!(columns(&renamed).await, ["`a.b`", "p.x", "colour"]);
-    assert_served(&renamed, "`a.b` = 7").await;
-    assert_served(&renamed, "p.x = 1004").await;
+    assert_eq!(columns(&renamed).await, ["points", "p.`x.1`", "colour"]);
+    assert_served(&renamed, "points = 7").await;
+    assert_served(&renamed, "p.`x.1` = 1004").await;
 
-    let cast = renamed.alter_columns([Alteration::new("p.x").cast(DataType::Int32)]);
+    let cast = renamed.alter_columns([Alteration::new("p.`x.1`").cast(DataType::Int32)]);
     let cast = cast.await.unwrap().dataset;
-    assert_eq!(columns(&cast).await, ["`a.b`", "colour"]);
-    assert_eq!(columns(&cast.drop_columns(["colour"]).await.unwrap().dataset).await, ["`a.b`"]);
+    assert_eq!(columns(&cast).await, ["points", "colour"]);
+    assert_eq!(columns(&cast.drop_columns(["colour"]).await.unwrap().dataset).await, ["points"]);
 }
