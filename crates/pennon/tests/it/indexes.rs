@@ -3,6 +3,7 @@
 mod answers;
 mod building;
 mod guard;
+mod rewrites;
 mod upkeep;
 
 use std::ops::Range;

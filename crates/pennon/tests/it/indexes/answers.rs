@@ -50,7 +50,7 @@ fn question(rng: &mut Rng, kind: IndexKind, depth: u8) -> String {
 }
 
 /// First what only the last fragment, or no fragment, answers. Then anything.
-fn questions(rng: &mut Rng, kind: IndexKind) -> Vec<String> {
+pub(super) fn questions(rng: &mut Rng, kind: IndexKind) -> Vec<String> {
     let fixed = match kind {
         BTree => ["score = 1005", "score = 999"],
         Bitmap => ["colour = 'only5'", "colour = 'none'"],
@@ -80,7 +80,7 @@ async fn scores(table: &Dataset, words: &str) -> BTreeMap<i64, f32> {
     pairs.collect()
 }
 
-async fn check(table: &Dataset, kind: IndexKind, questions: &[String], context: &str) {
+pub(super) async fn check(table: &Dataset, kind: IndexKind, questions: &[String], context: &str) {
     for question in questions {
         let expected = scanned(table, kind, question).await;
         let mut found = Vec::new();
