@@ -12,6 +12,8 @@ mod files;
 mod foreign;
 mod indexes;
 mod lineage;
+mod lookups;
+mod lookups_agree;
 mod merge;
 mod model;
 mod moves;
