@@ -22,6 +22,15 @@ fn scan_take_and_count() {
 }
 
 #[test]
+fn explain_says_how_rows_are_found() {
+    let folder = Folder::with_table(PEOPLE);
+    let told = folder.ok("explain t --where id~>~9");
+    assert_eq!(told, "The table has no index.\nScans fragment 0: 3 rows. Statistics rule out 3.\n");
+    assert!(folder.ok("explain t --json").contains(r#""fragments_scanned":[0]"#));
+    folder.fails("explain t --where nme~=~1", "\"name\"");
+}
+
+#[test]
 fn a_table_is_aligned_and_shows_control_characters_harmlessly() {
     let folder = Folder::with_table("n,te\x07xt,x\n1,日本,\n200,\"\x1b[2J\n\u{9b}\",0.5\n");
     let expected = r"  n  te\u{7}xt             x

@@ -25,6 +25,8 @@ use crate::{Dataset, Error, Result};
 
 /// Reading a value far from any other costs about as much as scanning this many.
 pub(crate) const SCATTERED_ROWS: u64 = 256;
+/// Finding the row that has a stable id costs about as much as scanning this many.
+const LOCATED_ROWS: u64 = 4;
 /// A lookup that costs no more than scanning this many rows is always made.
 const TRIFLING_ROWS: u64 = 1 << 16;
 /// The segments that are searched side by side.
@@ -272,6 +274,9 @@ async fn ask(
         let hits = scalar::search(kind, &folder, lookup).await?;
         rows |= hits.rows;
         exact = hits.exact;
+    }
+    if segment.holds_stable_ids(dataset) && rows.len() > stake.max(TRIFLING_ROWS) / LOCATED_ROWS {
+        return Ok(Err(Refusal::TooMany));
     }
     Ok(Ok((segment.locate(dataset, rows, Some(&costs.index_io)).await?, exact)))
 }

@@ -16,7 +16,7 @@ use crate::{Dataset, Error, Result, Source};
 const KEYS_AT_ONCE: usize = 1 << 18;
 /// Keys are looked up in an index if they are this few, or the table has so many rows for each.
 const FEW_KEYS: u64 = 64;
-const ROWS_PER_KEY: u64 = 4096;
+const ROWS_PER_KEY: u64 = 8192;
 
 pub(super) struct Plan {
     pub(super) settings: Settings,

@@ -92,6 +92,19 @@ async fn changes_find_their_rows_through_an_index() {
 }
 
 #[tokio::test]
+async fn a_long_chain_on_one_column_is_one_lookup() {
+    let table = Dataset::write(memory(), rows(0..3000)).await.unwrap();
+    let table = indexed(table, [IndexSpec::btree("id")]).await;
+    for (test, junction, count) in [("=", " OR ", 1000), ("!=", " AND ", 2000), (">", " AND ", 2)] {
+        let terms: Vec<_> = (0..1000).map(|n| format!("id {test} {}", 3 * n)).collect();
+        let scan = table.scan().filter(terms.join(junction));
+        let served = format!("Index \"id_idx\" (BTREE on id) serves fragment 0 with {count} hits.");
+        let taken = format!("Takes from fragment 0: {count} rows.");
+        assert_eq!(scan.explain().await.unwrap().steps, [served, taken]);
+    }
+}
+
+#[tokio::test]
 async fn explain_says_what_serves_each_fragment() {
     let table = Dataset::write(memory(), rows(0..400)).max_rows_per_file(100).await.unwrap();
     let partial = table.create_index(IndexSpec::btree("id")).fragments([0, 1].map(FragmentId));
