@@ -115,14 +115,40 @@ async fn explain_says_what_serves_each_fragment() {
     let told = async |filter| table.scan().filter(filter).explain().await.unwrap();
 
     let range = told("id BETWEEN 150 AND 250").await;
-    insta::assert_snapshot!(range, @"");
+    insta::assert_snapshot!(range, @r#"
+    Index "id_idx" (BTREE on id) serves fragments 0-1 with 50 hits.
+    Index "id_idx" (BTREE on id) does not cover fragments 2-4.
+    Index "zones" (ZONEMAP on id) serves fragments 2-3 with 100 candidates.
+    Index "zones" (ZONEMAP on id) does not cover fragment 4.
+    Skips fragments 0, 3, where no row matches.
+    Takes from fragment 1: 50 rows.
+    Checks the whole filter in fragment 2: 100 rows.
+    Scans fragment 4: 100 rows. Statistics rule out 100.
+    "#);
     assert_eq!(range.indices, ["id_idx", "zones"]);
     assert_eq!((range.fragments_served.len(), range.fragments_scanned), (4, vec![FragmentId(4)]));
-    insta::assert_snapshot!(told("bucket IN (3, 4) AND text LIKE '%1'").await, @"");
-    insta::assert_snapshot!(told("bucket = 3 OR id + 1 = 7").await, @"");
+    insta::assert_snapshot!(told("bucket IN (3, 4) AND text LIKE '%1'").await, @r#"
+    Column text has no index.
+    Index "bucket_idx" (BITMAP on bucket) serves fragments 0-3 with 8 hits.
+    Index "bucket_idx" (BITMAP on bucket) does not cover fragment 4.
+    Checks the rest of the filter in fragments 0-3: 8 rows less any that are deleted.
+    Scans fragment 4: 100 rows.
+    "#);
+    insta::assert_snapshot!(told("bucket = 3 OR id + 1 = 7").await, @r#"
+    Index "bucket_idx" (BITMAP on bucket) is not used: it cannot serve the filter in this form.
+    Index "id_idx" (BTREE on id) is not used: it cannot serve the filter in this form.
+    Index "zones" (ZONEMAP on id) is not used: it cannot serve the filter in this form.
+    Scans fragments 0-4: 500 rows less any that are deleted.
+    "#);
 
     let one = table.fragment(FragmentId(1)).unwrap().scan().filter("id != 105");
-    insta::assert_snapshot!(one.explain().await.unwrap(), @"");
-    insta::assert_snapshot!(one.use_indices(false).explain().await.unwrap(), @"");
-    insta::assert_snapshot!(table.scan().offset(190).limit(20).explain().await.unwrap(), @"");
+    insta::assert_snapshot!(one.explain().await.unwrap(), @r#"
+    Index "id_idx" (BTREE on id) serves fragment 1 with 99 hits.
+    Takes from fragment 1: 99 rows.
+    "#);
+    insta::assert_snapshot!(one.use_indices(false).explain().await.unwrap(), @r"
+    Indexes are turned off.
+    Scans fragment 1: 100 rows.
+    ");
+    insta::assert_snapshot!(table.scan().offset(190).limit(20).explain().await.unwrap(), @"Reads 20 rows of fragments 1-2, with no filter.");
 }

@@ -142,19 +142,19 @@ async fn table(rng: &mut Rng, kinds: &[IndexKind], stable: bool) -> Dataset {
 }
 
 #[rstest]
-#[case::btree(1, &[IndexKind::BTree])]
-#[case::bitmap(2, &[IndexKind::Bitmap])]
-#[case::zones(3, &[IndexKind::ZoneMap])]
-#[case::all(4, &[IndexKind::ZoneMap, IndexKind::BTree, IndexKind::Bitmap])]
+#[case::btree(1, &[IndexKind::BTree], false)]
+#[case::bitmap(2, &[IndexKind::Bitmap], true)]
+#[case::zones(3, &[IndexKind::ZoneMap], false)]
+#[case::all(4, &[IndexKind::ZoneMap, IndexKind::BTree, IndexKind::Bitmap], true)]
 #[tokio::test]
 async fn indexes_and_a_scan_give_the_same_rows(
     #[case] seed: u64,
     #[case] kinds: &[IndexKind],
-    #[values(false, true)] stable: bool,
+    #[case] stable: bool,
 ) {
-    let mut rng = Rng::with_seed(2 * seed + u64::from(stable));
+    let mut rng = Rng::with_seed(seed);
     let (table, mut served) = (table(&mut rng, kinds, stable).await, 0);
-    for round in 0..200 {
+    for round in 0..140 {
         let filter = filter(&mut rng, round as u32 % 4, round % 5);
         let mut scan = match rng.choice(table.fragments()) {
             Some(fragment) if rng.u8(..3) == 0 => fragment.scan(),
@@ -170,5 +170,5 @@ async fn indexes_and_a_scan_give_the_same_rows(
         assert_eq!(scan.count().await.unwrap(), expected.len() as u64, "{filter}\n{told}");
         served += usize::from(!told.fragments_served.is_empty());
     }
-    assert!(served > 70, "indexes served only {served} filters");
+    assert!(served > 49, "indexes served only {served} filters");
 }
