@@ -29,6 +29,7 @@ pub(super) struct List {
     dampings: Mutex<Option<(Norm, Arc<[f32]>)>>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "most lists are stored, and each is in an Arc")]
 enum Body {
     Stored(Layout, StoredList),
     Plain(Block),

@@ -102,7 +102,7 @@ impl Search {
         partitions.iter().for_each(|each| corpus.add(each.documents.into(), each.tokens));
         unindexed.iter().for_each(|each| corpus.add(each.corpus.documents, each.corpus.tokens));
         if !tokens.fuzzy.is_empty() {
-            expand(Arc::make_mut(&mut tokens), &partitions, &unindexed);
+            expand(Arc::make_mut(&mut tokens), &partitions, &unindexed)?;
         }
 
         let loads = places.iter().zip(&partitions);
@@ -130,17 +130,23 @@ fn has_phrase(query: &TextQuery) -> bool {
 }
 
 /// Gives each fuzzy word the first tokens, in byte order over all the documents, that are near it.
-fn expand(tokens: &mut Tokens, partitions: &[Arc<Partition>], unindexed: &[Tokenized]) {
+fn expand(
+    tokens: &mut Tokens,
+    partitions: &[Arc<Partition>],
+    unindexed: &[Tokenized],
+) -> Result<()> {
     let (mut words, mut left) = (std::mem::take(&mut tokens.fuzzy), 0);
     for word in &mut words {
         left = word.budget.unwrap_or(left);
         let mut found = BTreeSet::new();
         for partition in partitions {
-            let mut near = partition.dictionary.search(&word.near).into_stream();
-            for _ in 0..left {
-                let Some((token, _)) = near.next() else { break };
-                found.extend(str::from_utf8(token).map(String::from));
-            }
+            partition.look_up(|all| {
+                let mut near = all.search(&word.near).into_stream();
+                for _ in 0..left {
+                    let Some((token, _)) = near.next() else { break };
+                    found.extend(str::from_utf8(token).map(String::from));
+                }
+            })?;
         }
         let others = unindexed.iter().flat_map(|rows| rows.lists.keys());
         found.extend(others.filter(|token| word.near.accepts(token)).map(|it| it.to_string()));
@@ -148,4 +154,5 @@ fn expand(tokens: &mut Tokens, partitions: &[Arc<Partition>], unindexed: &[Token
         left -= word.tokens.len();
     }
     tokens.fuzzy = words;
+    Ok(())
 }

@@ -1,10 +1,12 @@
 //! What a search reads of a segment. Dictionaries, documents and lists are cached apart, each when
 //! it is first needed.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use arrow_buffer::ScalarBuffer;
 use futures::future::{try_join, try_join_all};
+use pennon_format::Error as Fault;
 use roaring::RoaringBitmap;
 
 use super::list::{List, Places};
@@ -12,7 +14,7 @@ use super::tree::Tokens;
 use crate::text::codec::{length_code, length_of};
 use crate::text::header::Header;
 use crate::text::read::{self, Dictionary, DocsFile, PostingsFile};
-use crate::text::{TextSettings, Tokenizer};
+use crate::text::{TextSettings, Tokenizer, names};
 use crate::{Folder, Result};
 
 /// What a tokenizer with the usual stop words takes.
@@ -33,7 +35,9 @@ struct Head {
 
 /// What every search needs of a partition.
 pub(super) struct Partition {
-    pub(super) dictionary: Dictionary,
+    dictionary: Dictionary,
+    /// The dictionary's path.
+    file: String,
     pub(super) documents: u32,
     pub(super) tokens: u64,
 }
@@ -50,6 +54,14 @@ pub(super) struct Part {
     pub(super) docs: Arc<Docs>,
     pub(super) lists: Vec<Option<Arc<List>>>,
     pub(super) places: Vec<Option<Arc<Places>>>,
+}
+
+impl Partition {
+    /// The `fst` crate panics on bytes that are wrong under a right checksum.
+    pub(super) fn look_up<T>(&self, walk: impl FnOnce(&Dictionary) -> T) -> Result<T> {
+        catch_unwind(AssertUnwindSafe(|| walk(&self.dictionary)))
+            .map_err(|_| Fault::corrupt("its tokens are damaged").within(&self.file).into())
+    }
 }
 
 impl SegmentReader {
@@ -95,7 +107,8 @@ impl SegmentReader {
         let both = try_join(read::dictionary(folder, id), totals);
         let (dictionary, (documents, tokens)) = Box::pin(both).await?;
         let bytes = dictionary.as_fst().size();
-        Ok(folder.keep(at as u64, Partition { dictionary, documents, tokens }, bytes))
+        let file = format!("{folder}/{}", names::tokens_file(id));
+        Ok(folder.keep(at as u64, Partition { dictionary, file, documents, tokens }, bytes))
     }
 
     /// `None` if the partition has none of the tokens.
@@ -109,7 +122,7 @@ impl SegmentReader {
         let (mut lists, mut places) = (vec![None; count], vec![None; count]);
         let (mut missing, mut any) = (Vec::new(), false);
         for (token, &place) in &tokens.places {
-            let Some(id) = partition.dictionary.get(token) else { continue };
+            let Some(id) = partition.look_up(|all| all.get(token))? else { continue };
             let (key, in_phrase) = (list_key(at, id), tokens.in_phrase[place]);
             lists[place] = key.and_then(|key| self.folder.get(key));
             places[place] = key.filter(|_| in_phrase).and_then(|key| self.folder.get(key));
