@@ -208,6 +208,17 @@ def test_changed_rows_are_found_only_as_they_are_now(uri, stable, optimized):
         assert list(scores(dataset, word, limit=10).items()) == list(found.items())[:10]
 
 
+def test_rows_that_moved_after_the_build(uri):
+    write(uri).create_scalar_index("body", "INVERTED", with_position=True)
+    lance.dataset(uri).delete("id % 3 = 0")
+    query = PhraseQuery("zorb kavk", "body") | MatchQuery("mupp", "body")
+    before = scores(pennon.dataset(uri), query)
+    lance.dataset(uri).optimize.compact_files(defer_index_remap=True)
+    lance.dataset(uri).delete("id % 3 = 1")
+    after = scores(pennon.dataset(uri), query, limit=40, fast_search=True)
+    assert list(after.items()) == [row for row in before.items() if row[0] % 3 == 2][:40]
+
+
 @pytest.mark.parametrize(
     "options",
     [

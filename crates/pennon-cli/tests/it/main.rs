@@ -5,6 +5,7 @@ mod export;
 mod import;
 mod indexes;
 mod query;
+mod search;
 mod text_files;
 
 use std::fs;

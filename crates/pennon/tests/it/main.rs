@@ -21,6 +21,7 @@ mod overlays;
 mod reads;
 mod reuse;
 mod scans;
+mod search;
 mod takes;
 mod versions;
 mod writes;
