@@ -29,7 +29,7 @@ impl Notes {
         self.0.iter_mut().for_each(|told| told.steps.push(step.into()));
     }
 
-    /// Notes the filter's columns in which nothing will be looked up, and indexes that cannot be used.
+    /// Notes the filter's columns that have no index, and the indexes that will not be used.
     pub(super) fn unused(
         &mut self,
         dataset: &Dataset,
@@ -84,7 +84,7 @@ impl Notes {
             let Some(which) = listed(alike.clone().map(|each| each.0)) else { continue };
             steps.push(match refusal {
                 None => {
-                    if !indices.iter().any(|known| *known == index.name) {
+                    if !indices.contains(&index.name) {
                         indices.push(index.name.clone());
                     }
                     let hits =

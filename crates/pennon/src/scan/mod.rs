@@ -1,8 +1,8 @@
 //! Reads a table's rows in order.
 //!
 //! Indexes are asked first. Where they name every match, few rows are [`picked`] up as a take.
-//! Otherwise a [`cursor`] cuts the rows into pieces, a [`worker`] reads one piece from statistics to batches,
-//! and the [`stream`] keeps a bounded number of pieces under way.
+//! Otherwise a [`cursor`] cuts the rows into pieces, a [`worker`] reads one piece from statistics to
+//! batches, and the [`stream`] keeps a bounded number of pieces under way.
 
 mod costs;
 mod cursor;
