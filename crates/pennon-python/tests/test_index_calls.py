@@ -206,6 +206,20 @@ def test_create_index_operation(ours, uri):
     assert index_types(lance.dataset(uri)) == {"other": "BITMAP"}
 
 
+def test_create_index_operation_distrusts_its_segments(ours, uri):
+    def apply(new):
+        return pennon.LanceDataset.commit(ours, pennon.LanceOperation.CreateIndex([new], []), 2)
+
+    early = segment(ours, "word", fragment_ids=[0, 1])
+    patch = ours.merge_insert("id").when_matched_update_all().write_mode("rewrite_columns")
+    patch.execute([{"id": 3, "word": "new"}])
+    with pytest.raises(FileNotFoundError):
+        apply(dataclasses.replace(early, uuid="644d8e43-ae9a-49a3-94de-3a3219b91bbc"))
+    table = apply(early)
+    assert coverage(table, "other") == [[1]]
+    assert ids(table.to_table(filter="word = 'new'")) == [3]
+
+
 def test_progress_arrives_on_the_calling_thread(ours):
     events, threads = [], set()
 

@@ -41,7 +41,7 @@ pub(crate) fn import(kind: &str, given: &Object<'_>) -> PyResult<Operation> {
         "Restore" => Operation::restore(given.getattr("version")?.extract()?),
         "CreateIndex" => {
             let (new, removed) = given.call_method0("_records")?.extract()?;
-            Operation::replace_segments(segments(removed)?, segments(new)?)
+            Operation::exchange_segments(segments(removed)?, segments(new)?)
         }
         "Rewrite" => Operation::rewrite(each(given, "groups", |group| {
             let old = fragments(group, "old_fragments")?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use pennon_io::Store;
-use pennon_table::layout::{DATA_DIR, Naming};
+use pennon_table::layout::{DATA_DIR, Naming, index_folder};
 use pennon_table::{DataFile, Fragment, Manifest, Operation, Transaction};
 
 use crate::commit::{self, COMMIT_MESSAGE, Litter, Retries};
@@ -200,6 +200,14 @@ impl Added {
                 && place.base.is_none()
             {
                 added.files.push((place.path, None));
+            }
+        }
+        if let Operation::CreateIndex(change) = operation {
+            for segment in change.added().iter().filter(|segment| segment.base_id().is_none()) {
+                let folder = index_folder(segment.id());
+                let files =
+                    segment.files().map(|(name, size)| (format!("{folder}/{name}"), Some(size)));
+                added.files.extend(files);
             }
         }
         let own = files.into_iter().filter(|file| file.base_id().is_none());

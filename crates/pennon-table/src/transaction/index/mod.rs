@@ -26,6 +26,7 @@ pub(crate) enum Intent {
     Add,
     Rebuild,
     Replace,
+    Exchange,
     Trim,
 }
 
@@ -67,6 +68,12 @@ impl Operation {
     /// transaction read: a merge, a remap or an optimization, or with none to add, a drop.
     pub fn replace_segments(removed: Vec<IndexEntry>, added: Vec<IndexEntry>) -> Self {
         Self::on_indexes(Intent::Replace, added, removed)
+    }
+
+    /// Removes exactly `removed`, and adds segments that may be older than the version that the
+    /// transaction read. They lose the fragments in which their column has changed since theirs.
+    pub fn exchange_segments(removed: Vec<IndexEntry>, added: Vec<IndexEntry>) -> Self {
+        Self::on_indexes(Intent::Exchange, added, removed)
     }
 
     /// Removes from the reuse history what no index of the version on which it lands needs: see
