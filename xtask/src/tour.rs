@@ -41,7 +41,8 @@ pub(crate) fn run(workspace: &Workspace, file: Option<&Path>) -> Result {
     let columns = info["columns"].as_array().map_or(&[][..], Vec::as_slice);
     let filter = if rows > 0 { tour.read(rows, columns)? } else { None };
     if let Some((column, condition)) = &filter {
-        let create = ["index", "create", TABLE, column, "--type", "btree"];
+        let kind = if condition.ends_with('\'') { "bitmap" } else { "btree" };
+        let create = ["index", "create", TABLE, column, "--type", kind];
         tour.step("Index the filter's column.", &create)?;
         tour.step("See how the filter runs now.", &["explain", TABLE, "--where", condition])?;
     }

@@ -86,7 +86,7 @@ fn a_build_that_is_refused_makes_no_version() {
     folder.fails("index create t id --type bitmap --fragments 1", "id_idx");
     folder.fails("index create t id --type btree --fragments 1,77", "77");
     folder.fails("index create t id --type btree --fragments 0-4294967295", "2");
-    folder.fails("index create t score --type btree --text stem=false", "INVERTED");
+    folder.fails("index create t score --type btree --text stem=false", "no text settings");
     folder.fails("index refresh t absent", "absent");
     folder.fails("index drop t absent", "absent");
     for wrong in [

@@ -113,7 +113,8 @@ def request(
     if not isinstance(index_type, str):
         if not hasattr(index_type, "parameters"):
             raise TypeError(f"index_type must be a str or an IndexConfig, not {index_type!r}")
-        index_type, settings = index_type.index_type, index_type.parameters | settings
+        settings = index_type.parameters | settings
+        index_type = index_type.index_type
     try:
         kind = _native.index_kind(index_type)
     except InvalidInputError as error:
