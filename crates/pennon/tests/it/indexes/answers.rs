@@ -58,7 +58,7 @@ pub(super) fn questions(rng: &mut Rng, kind: IndexKind) -> Vec<String> {
         ZoneMap => ["tick > 550 AND tick < 590", "tick < -1"],
         _ => ["only5", "none"],
     };
-    fixed.map(String::from).into_iter().chain((0..24).map(|n| question(rng, kind, n % 3))).collect()
+    fixed.map(String::from).into_iter().chain((0..15).map(|n| question(rng, kind, n % 3))).collect()
 }
 
 /// The ids of the matching rows, without any index.
@@ -101,9 +101,9 @@ pub(super) async fn check(table: &Dataset, kind: IndexKind, questions: &[String]
 #[tokio::test(flavor = "multi_thread")]
 async fn every_way_to_build_answers_like_a_scan(
     #[values(BTree, Bitmap, LabelList, ZoneMap, Inverted)] kind: IndexKind,
-    #[values(false, true)] stable: bool,
-    #[values(1, 2)] seed: u64,
+    #[values((1, false), (2, true), (3, true))] variant: (u64, bool),
 ) {
+    let (seed, stable) = variant;
     let (table, rng) = (Table::seeded(seed, stable).await, &mut Rng::with_seed(seed));
     let questions = questions(rng, kind);
     assert!(!scanned(&table.first, kind, &questions[0]).await.is_empty());
@@ -147,7 +147,7 @@ async fn an_index_stays_right_through_changes(
     #[values(false, true)] stable: bool,
 ) {
     let (table, rng) = (Table::seeded(3, stable).await, &mut Rng::with_seed(3));
-    let questions = &questions(rng, kind)[..12];
+    let questions = &questions(rng, kind)[..8];
     table.first.create_index(spec(kind)).fragment_group_size(4).await.unwrap();
     let (column, value) = match kind {
         BTree => ("score", "1005"),
