@@ -21,7 +21,7 @@ use uuid::Uuid;
 
 use super::recipe::{Recipe, column_type, keys};
 use super::{IndexSegment, IndexTask, Segment};
-use crate::commit::Change;
+use crate::commit::{Change, Litter};
 use crate::progress::Stage;
 use crate::{Dataset, Error, Result, Scan};
 
@@ -48,14 +48,8 @@ impl Workshop {
         Ok(Self { change: change.clone(), options })
     }
 
-    fn base(&self) -> &Dataset {
+    pub(super) fn base(&self) -> &Dataset {
         self.change.base()
-    }
-
-    fn new_folder(&self) -> (Uuid, Folder) {
-        let (id, litter) = (Uuid::new_v4(), self.change.litter.clone());
-        let folder = Folder::new(litter.store.clone(), layout::index_folder(id), Cache::new(0));
-        (id, folder.watched(move |path| litter.add([path])))
     }
 
     /// One segment for each task. A large task has all threads and all memory, and small ones share
@@ -96,7 +90,7 @@ impl Workshop {
         fragments: &[FragmentId],
         stage: &Stage,
     ) -> Result<IndexSegment> {
-        let (id, folder) = self.new_folder();
+        let (id, folder) = new_folder(self.change.litter.clone());
         let files = self.read_into(folder, recipe, fragments, stage).await?;
         Ok(recipe.segment(id, self.base().version(), fragments.into(), files))
     }
@@ -135,7 +129,9 @@ impl Workshop {
         Ok(unblock(move || builder.finish()).await?)
     }
 
-    /// One segment in place of `segments`, with the rows of `fragments` too. Only those are read.
+    /// One segment in place of `segments`, with the rows of `fragments` too, and the fragments that
+    /// were read for it: only those, unless a segment is too old to be merged.
+    ///
     /// Deleted and stale rows are left out and addresses brought up to date, so for a single
     /// segment this is a remap. Segments whose coverages overlap must come together.
     pub(crate) async fn merge(
@@ -144,10 +140,10 @@ impl Workshop {
         segments: &[Arc<Segment>],
         fragments: &[FragmentId],
         stage: &Stage,
-    ) -> Result<IndexSegment> {
+    ) -> Result<(IndexSegment, Vec<FragmentId>)> {
         let (kept, read) = sources(recipe.params.kind(), segments, fragments);
         if kept.is_empty() {
-            return self.index(recipe, &read, stage).await;
+            return Ok((self.index(recipe, &read, stage).await?, read));
         }
         let mut inputs = Vec::new();
         let mut coverage: RoaringBitmap = read.iter().map(|id| id.0).collect();
@@ -161,9 +157,14 @@ impl Workshop {
             let files = self.read_into(folder.clone(), recipe, &read, stage).await?;
             inputs.push(Input { folder: folder.with_files(files), map: Arc::new(Unchanged) });
         }
-        let merged = self.merge_inputs(recipe, inputs, &coverage).await?;
-        stage.advance(rows_of(self.base(), &merged.fragments) - rows_of(self.base(), &read));
-        Ok(merged)
+        let all = Vec::from_iter(coverage.iter().map(FragmentId));
+        match self.merge_inputs(recipe, inputs, &coverage).await {
+            Err(Error::Unsupported { .. }) => Ok((self.index(recipe, &all, stage).await?, all)),
+            merged => {
+                stage.advance(rows_of(self.base(), &all) - rows_of(self.base(), &read));
+                Ok((merged?, read))
+            }
+        }
     }
 
     /// A segment with what the maps of `inputs` keep, which must be all the rows of `coverage`. For
@@ -174,10 +175,18 @@ impl Workshop {
         inputs: Vec<Input>,
         coverage: &RoaringBitmap,
     ) -> Result<IndexSegment> {
-        let ((id, folder), column) = (self.new_folder(), column_type(self.base(), recipe.field)?);
-        let files = pennon_index::merge(&recipe.params, &column, inputs, folder, &self.options);
+        // The change may go on after a failure, so the files join it only once they are whole.
+        let own = Arc::new(Litter::new(self.base().store().clone()));
+        let (id, folder) = new_folder(own.clone());
+        let column = column_type(self.base(), recipe.field)?;
+        let files =
+            pennon_index::merge(&recipe.params, &column, inputs, folder, &self.options).await;
+        match files {
+            Ok(_) => self.change.litter.add(own.release()),
+            Err(_) => own.sweep().await,
+        }
         let fragments = coverage.iter().map(FragmentId).collect();
-        Ok(recipe.segment(id, self.base().version(), fragments, files.await?))
+        Ok(recipe.segment(id, self.base().version(), fragments, files?))
     }
 
     /// A local folder that goes with its last clone or writer.
@@ -188,6 +197,12 @@ impl Workshop {
         let folder = Folder::new(Store::local(scratch.path())?, "", Cache::new(0));
         Ok(folder.watched(move |_| _ = &scratch))
     }
+}
+
+fn new_folder(litter: Arc<Litter>) -> (Uuid, Folder) {
+    let id = Uuid::new_v4();
+    let folder = Folder::new(litter.store.clone(), layout::index_folder(id), Cache::new(0));
+    (id, folder.watched(move |path| litter.add([path])))
 }
 
 /// The segments whose files go into a merge, and the fragments that it reads, ascending. Zones

@@ -118,7 +118,8 @@ impl MergeSegments {
         let rows = rows_of(base, &Vec::from_iter(coverage.iter().map(FragmentId)));
         let workshop = Workshop::new(&change, &self.options)?;
         let stage = self.reporter.start("merging", rows);
-        change.litter.hand_over(workshop.merge(&recipe, &segments, &[], &stage).await).await
+        let merged = workshop.merge(&recipe, &segments, &[], &stage).await;
+        change.litter.hand_over(merged.map(|(segment, _)| segment)).await
     }
 
     /// After a rewrite several segments may each hold a part of one fragment.

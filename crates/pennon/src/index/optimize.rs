@@ -131,14 +131,16 @@ impl OptimizeIndexes {
         let (base, workshop) = (change.base(), Workshop::new(&change, &self.options)?);
         let (catalog, mut warnings) = (base.catalog().await?, Vec::new());
         let work = self.plan(base, &catalog, &mut warnings).await?;
-        let indexes = work.iter().map(|each| each.change(base)).collect();
         if self.dry_run || work.is_empty() {
+            let indexes = work.iter().map(|each| each.forecast(base)).collect();
             return Ok(IndexesChanged { dataset: base.clone(), indexes, warnings });
         }
         let stage = self.reporter.start("indexing", work.iter().map(|each| each.rows(base)).sum());
-        let mut added = Vec::new();
+        let (mut added, mut indexes) = (Vec::new(), Vec::new());
         for each in &work {
-            added.push(each.run(&workshop, &stage).await?.entry);
+            let (segment, index) = each.run(&workshop, &stage).await?;
+            added.push(segment.entry);
+            indexes.push(index);
         }
         let removed = work.iter().flat_map(Refresh::removed).collect();
         let commit = change.commit(Operation::replace_segments(removed, added));

@@ -106,9 +106,15 @@ impl Refresh {
         is_due.then(|| Self::new(index, recipe, chosen, &missing))
     }
 
-    /// Writes the new segment.
-    pub(crate) async fn run(&self, workshop: &Workshop, stage: &Stage) -> Result<IndexSegment> {
-        workshop.merge(&self.recipe, &self.merged, &self.fragments, stage).await
+    /// Writes the new segment, and says what that took.
+    pub(crate) async fn run(
+        &self,
+        workshop: &Workshop,
+        stage: &Stage,
+    ) -> Result<(IndexSegment, IndexChange)> {
+        let (segment, read) =
+            workshop.merge(&self.recipe, &self.merged, &self.fragments, stage).await?;
+        Ok((segment, self.change(workshop.base(), read)))
     }
 
     /// The entries that it replaces.
@@ -122,8 +128,12 @@ impl Refresh {
         rows_of(base, &Vec::from_iter(kept.iter().map(FragmentId))) + rows_of(base, &self.fragments)
     }
 
-    pub(crate) fn change(&self, base: &Dataset) -> IndexChange {
-        let (_, read) = sources(self.recipe.params.kind(), &self.merged, &self.fragments);
+    /// What [`run`](Self::run) is expected to do.
+    pub(crate) fn forecast(&self, base: &Dataset) -> IndexChange {
+        self.change(base, sources(self.recipe.params.kind(), &self.merged, &self.fragments).1)
+    }
+
+    fn change(&self, base: &Dataset, read: Vec<FragmentId>) -> IndexChange {
         let mut change = IndexChange::new(base, &self.recipe.name, read);
         (change.segments_added, change.segments_removed) = (1, self.removed().count() as u64);
         change

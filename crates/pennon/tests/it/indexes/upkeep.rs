@@ -123,6 +123,38 @@ async fn a_fragment_that_an_overlay_outdates_is_indexed_again(#[values(false, tr
 }
 
 #[tokio::test]
+async fn a_segment_too_old_to_merge_is_made_again() {
+    use pennon_index::{BuildOptions, Cache, Folder};
+    use pennon_table::{IndexEntry, Uuid, layout};
+
+    // The first revision of LABEL_LIST has the same columns, and no record of null lists.
+    let table = Table::new().await;
+    let build = table.first.build_index_segment(spec(IndexKind::LabelList));
+    let new =
+        IndexEntry::from_bytes(build.fragments(fragments([0])).await.unwrap().to_bytes()).unwrap();
+    let folder =
+        |id| Folder::new(table.first.store().clone(), layout::index_folder(id), Cache::new(0));
+    let (id, name) = (Uuid::new_v4(), "bitmap_page_lookup.lance");
+    let file = folder(new.id()).open(name).await.unwrap();
+    let all = &Vec::from_iter(std::iter::once(0..file.rows()))[..];
+    let [keys, sets] = file.read_many(&[(0, all), (1, all)]).await.unwrap().try_into().unwrap();
+    let content = batch([("keys", keys), ("bitmaps", sets)]);
+    let options = BuildOptions::default().write_options();
+    let mut writer = folder(id).create(name, &content.schema(), &options).unwrap();
+    writer.write(&content).unwrap();
+    writer.finish().unwrap();
+    let old =
+        IndexEntry::new(id, "old", new.fields().next().unwrap(), 1).with_fragments(&[0].into());
+    let old = old.with_details(IndexKind::LabelList.type_url(), &[], 0).to_bytes();
+    let old = [IndexSegment::from_bytes(&old).unwrap()];
+    let indexed = table.first.commit_index_segments("old", "labels", old).await.unwrap().dataset;
+
+    let done = indexed.optimize_indexes().await.unwrap();
+    assert_eq!((done.indexes[0].rows_indexed, table.folders().len()), (1200, 3));
+    assert_served(&done.dataset, "NOT array_has_any(labels, ['zorb'])").await;
+}
+
+#[tokio::test]
 async fn a_description_tells_the_coverage() {
     let table = Table::new().await;
     table.index(spec(IndexKind::Bitmap), [0, 1, 4]).await;
