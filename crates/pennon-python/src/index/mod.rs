@@ -130,12 +130,10 @@ fn create_index(
 type Task = (Vec<u32>, u64, Vec<u8>);
 
 /// The index's name, the tasks, the plan's bytes and its warnings.
+type Plan = (String, Vec<Task>, Vec<u8>, Vec<String>);
+
 #[pyfunction]
-fn plan_index(
-    py: Python<'_>,
-    table: &Table,
-    request: Request,
-) -> PyResult<(String, Vec<Task>, Vec<u8>, Vec<String>)> {
+fn plan_index(py: Python<'_>, table: &Table, request: Request) -> PyResult<Plan> {
     let plan = run(py, request.create(table)?.plan())?;
     let tasks = plan.tasks().iter();
     let tasks = tasks.map(|task| (numbers(task.fragments()), task.rows(), task.to_bytes()));
