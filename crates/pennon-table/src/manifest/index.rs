@@ -203,6 +203,12 @@ impl IndexEntry {
         }
     }
 
+    /// Whether Lance translates its addresses through the transitions of a tagged history. Rows
+    /// that move are taken from any other segment.
+    pub fn is_translated(&self) -> bool {
+        !matches!(self.type_name(), "FMIndexDetails" | "JsonIndexDetails")
+    }
+
     /// The version of the table that it was built from.
     pub fn dataset_version(&self) -> u64 {
         self.message.dataset_version

@@ -126,7 +126,7 @@ pub(crate) async fn spill(
 }
 
 /// Gives `fragment` with its inline `columns` in a new file. This blocks.
-fn write_carrier(
+pub(crate) fn write_carrier(
     base: &Dataset,
     litter: &Litter,
     version: FileVersion,

@@ -8,7 +8,7 @@ mod diff;
 mod evolve;
 mod find;
 
-pub(crate) use self::commit::{load_spilled_row_lineage, spill};
+pub(crate) use self::commit::{load_spilled_row_lineage, spill, write_carrier};
 pub use self::delta::{Delta, DeltaStream};
 
 /// The sequences that are read, or the carriers that are written, side by side.

@@ -12,9 +12,6 @@ use crate::LineageColumn::{self, RowId};
 use crate::transaction::number;
 use crate::{DataFile, FragReuseLedger, Fragment, Manifest, Placement, Remapped, RewriteGroup};
 
-/// The kinds that Lance would read without translating their addresses after a transition.
-const UNTRANSLATED: [&str; 2] = ["FMIndexDetails", "JsonIndexDetails"];
-
 impl Builder<'_> {
     /// `numbered` says that the ids above the base's highest were given for this very base.
     pub(super) fn rewrite(
@@ -93,7 +90,7 @@ impl Builder<'_> {
             for group in groups.iter().filter(|group| !group.recorded) {
                 segment.hand_over(group, &overlaid, &ledger)?;
             }
-            let untranslated = tagged && UNTRANSLATED.contains(&segment.entry.type_name());
+            let untranslated = tagged && !segment.entry.is_translated();
             let stale = if untranslated { moved.clone() } else { overlaid & &moved };
             if !stale.is_empty() {
                 segment.withdraw(&stale, &ledger, &live)?;

@@ -1,0 +1,200 @@
+//! Sees to it that no index loses rows when they move.
+//!
+//! An index covers the new fragments of a group only if it has all the old ones, and with stable
+//! row ids only if one segment has. An index that pennon builds is mended until that holds. For any
+//! other, the fragments are split into groups in which it does.
+
+use pennon_index::{BuildOptions, IdDomain, IndexKind};
+use pennon_table::Operation;
+use roaring::{MultiOps, RoaringBitmap};
+
+use super::stale;
+use crate::commit::Change;
+use crate::index::{Catalog, Index, Recipe, Refresh, Workshop, counted};
+use crate::progress::Reporter;
+use crate::{Dataset, Error, IndexChange, Result};
+
+/// What was done to indexes ahead of the move, each with a sentence that says why.
+pub(super) type Mended = Vec<(IndexChange, String)>;
+
+#[derive(Default)]
+pub(super) struct Cover {
+    /// The fragments to move, as sets whose rows may mix. None is empty.
+    pub(super) groups: Vec<RoaringBitmap>,
+    /// The indexes that lose the rows whatever is done.
+    pub(super) uncovered: Vec<String>,
+    pub(super) notes: Vec<String>,
+    /// New segments to commit first, and whether they take in old ones.
+    refreshes: Vec<(Refresh, bool)>,
+}
+
+impl Cover {
+    pub(super) async fn of(
+        base: &Dataset,
+        sources: &RoaringBitmap,
+        options: &BuildOptions,
+    ) -> Result<Self> {
+        if sources.is_empty() {
+            return Ok(Self::default());
+        }
+        let catalog = base.catalog().await?;
+        check_movable(base, &catalog, sources)?;
+        let (mut cover, mut own) = (Self { groups: vec![sources.clone()], ..Self::default() }, vec![]);
+        for index in catalog.indexes.iter().filter(|index| !index.coverage.is_disjoint(sources)) {
+            let (name, first) = (&index.name, &index.segments[0].entry);
+            if base.has_stable_row_ids() && first.domain() != Some(IdDomain::RowId) {
+                cover.uncovered.push(name.clone());
+                cover.notes.push(format!(
+                    "the index {name:?} does not cover the moved rows until it is optimised: it \
+                     stores addresses, and a table with stable row ids can record no moves"
+                ));
+                continue;
+            }
+            cover.notes.extend(caveat(index).map(|caveat| format!("the index {name:?} {caveat}")));
+            match Recipe::of_index(index).await {
+                Err(Error::Unsupported { .. }) => cover.split_for(base, &catalog, index).await?,
+                recipe => own.push((index, recipe?)),
+            }
+        }
+        for (index, recipe) in own {
+            let touched = cover.groups.iter().filter(|group| !group.is_disjoint(&index.coverage));
+            let is_whole = |group: &RoaringBitmap| {
+                index.segments.iter().any(|segment| group.is_subset(&segment.coverage))
+            };
+            let mixed: RoaringBitmap = match base.has_stable_row_ids() {
+                true => touched.filter(|group| !is_whole(group)).union(),
+                false => touched.filter(|g| !is_whole(g) || is_shared(index, g)).union(),
+            };
+            let (upstream, mut merged) = (stale::upstream(&catalog.ledger, &mixed), Vec::new());
+            for (place, segment) in index.segments.iter().enumerate() {
+                if !segment.coverage.is_disjoint(&mixed)
+                    && (base.has_stable_row_ids()
+                        || stale::holds(base, segment, &recipe, &upstream, options).await?)
+                {
+                    merged.push(place);
+                }
+            }
+            let merges = !merged.is_empty();
+            if merges || !mixed.is_subset(&index.coverage) {
+                cover.refreshes.push((Refresh::new(index, recipe, merged, &mixed), merges));
+            }
+        }
+        Ok(cover)
+    }
+
+    /// Keeps apart the fragments that `index` cannot follow together.
+    async fn split_for(&mut self, base: &Dataset, catalog: &Catalog, index: &Index) -> Result<()> {
+        let covered = self.groups.iter().union() & &index.coverage;
+        let (upstream, before) = (stale::upstream(&catalog.ledger, &covered), self.groups.len());
+        self.split(&covered);
+        for segment in index.segments.iter().filter(|each| !each.coverage.is_disjoint(&covered)) {
+            if base.has_stable_row_ids() || stale::may_hold(base, segment, &upstream).await? {
+                self.split(&segment.coverage);
+            }
+        }
+        if self.groups.len() > before {
+            self.notes.push(format!(
+                "the rows are clustered in {} separate groups, whose key ranges overlap, so that \
+                 the index {:?} loses none; pennon cannot build it, so bring it to one segment \
+                 that covers the table, and then run a full pass",
+                self.groups.len(),
+                index.name
+            ));
+        }
+        Ok(())
+    }
+
+    fn split(&mut self, by: &RoaringBitmap) {
+        let parts = self.groups.iter().flat_map(|group| [group & by, group - by]);
+        self.groups = parts.filter(|part| !part.is_empty()).collect();
+        self.groups.sort_by_key(RoaringBitmap::min);
+    }
+
+    /// What [`mend`](Self::mend) changes. If that is nothing, the rows may move.
+    pub(super) fn mending(&self, base: &Dataset, dry_run: bool) -> Mended {
+        let tell = |(refresh, merges): &(Refresh, bool)| {
+            let change = refresh.change(base);
+            let backfill = counted(change.rows_indexed, "row");
+            let old = counted(change.segments_removed, "segment");
+            let what = match (change.rows_indexed > 0, merges) {
+                (true, true) => format!("backfilled with {backfill} and merged with its {old}"),
+                (true, false) => format!("backfilled with {backfill}"),
+                (false, _) => format!("merged from {old} into one"),
+            };
+            let why = match *merges && !base.has_stable_row_ids() {
+                true => "so that outdated entries cannot come back as matches",
+                false => "so that it goes on covering its rows",
+            };
+            let was = if dry_run { "would first be" } else { "was first" };
+            let note = format!("the index {:?} {was} {what}, {why}", change.name);
+            (change, note)
+        };
+        self.refreshes.iter().map(tell).collect()
+    }
+
+    /// Builds and commits the new segments, as one version.
+    pub(super) async fn mend(
+        &self,
+        base: &Dataset,
+        options: &BuildOptions,
+        reporter: &Reporter,
+        message: Option<String>,
+    ) -> Result<Dataset> {
+        let refreshes = Vec::from_iter(self.refreshes.iter().map(|(refresh, _)| refresh));
+        let stage = reporter.start("indexing", refreshes.iter().map(|each| each.rows(base)).sum());
+        let work = |change: Change| async move {
+            let (workshop, mut added, mut removed) =
+                (Workshop::new(&change, options)?, Vec::new(), Vec::new());
+            for refresh in refreshes {
+                added.push(refresh.run(&workshop, &stage).await?.entry().clone());
+                removed.extend(refresh.removed());
+            }
+            change.commit(Operation::replace_segments(removed, added)).message(message).await
+        };
+        Change::once(base, work).await
+    }
+}
+
+/// Whether several segments have rows in `group`.
+fn is_shared(index: &Index, group: &RoaringBitmap) -> bool {
+    index.segments.iter().filter(|segment| !segment.coverage.is_disjoint(group)).count() > 1
+}
+
+/// Refuses, before any work, a move that an index would not survive.
+fn check_movable(base: &Dataset, catalog: &Catalog, sources: &RoaringBitmap) -> Result<()> {
+    let refuse = |why: String| {
+        Err(Error::unsupported(format_args!("{}: cannot recluster: {why}", base.store())))
+    };
+    if !catalog.ledger.is_complete() {
+        return refuse("its history of rewrites has steps that pennon does not know".into());
+    }
+    for index in &catalog.indexes {
+        for segment in &index.segments {
+            let fault = if matches!(segment.entry.bitmap(), Ok(None)) {
+                "does not record which fragments it covers"
+            } else if segment.entry.is_translated()
+                || base.has_stable_row_ids()
+                || segment.coverage.is_disjoint(sources)
+            {
+                continue;
+            } else {
+                "is of a type that pylance cannot follow through a row map"
+            };
+            let name = &index.name;
+            return refuse(format!("the index {name:?} {fault}; drop it, and build it afterwards"));
+        }
+    }
+    Ok(())
+}
+
+/// What an index that keeps its rows loses all the same.
+fn caveat(index: &Index) -> Option<&'static str> {
+    let url = index.segments[0].entry.type_url().unwrap_or_default();
+    if index.kind == Some(IndexKind::ZoneMap) {
+        Some("stays right, but its zones describe the old layout until it is optimised")
+    } else if url.ends_with("NGramIndexDetails") && index.segments[0].domain == IdDomain::Address {
+        Some("stays in use, but pylance must build it again before it can add rows to it")
+    } else {
+        None
+    }
+}

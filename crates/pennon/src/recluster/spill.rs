@@ -1,0 +1,101 @@
+//! One nameless file that holds a list of batches for each range. It goes when it is dropped.
+//!
+//! A block is where the range's block before it starts, its own length, and an Arrow stream. So
+//! memory holds only the start of each range's last block, however much is spilled.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use arrow_array::RecordBatch;
+use arrow_ipc::reader::StreamReader;
+use arrow_ipc::writer::StreamWriter;
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use pennon_io::unblock;
+
+use crate::{Error, Result};
+
+const HEADER: usize = 16;
+const NONE: u64 = u64::MAX;
+
+pub(super) struct Spill {
+    folder: PathBuf,
+    blocks: Mutex<Blocks>,
+}
+
+struct Blocks {
+    file: File,
+    last: Vec<u64>,
+}
+
+impl Spill {
+    /// This blocks.
+    pub(super) fn new(folder: PathBuf, ranges: usize) -> Result<Self> {
+        let failed = |source| Error::Io { path: folder.display().to_string(), source };
+        let file = tempfile::tempfile_in(&folder).map_err(failed)?;
+        Ok(Self { folder, blocks: Mutex::new(Blocks { file, last: vec![NONE; ranges] }) })
+    }
+
+    fn blocks(&self) -> MutexGuard<'_, Blocks> {
+        self.blocks.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn attempt<T>(&self, work: impl FnOnce() -> io::Result<T>) -> Result<T> {
+        work().map_err(|source| Error::Io { path: self.folder.display().to_string(), source })
+    }
+
+    /// This blocks.
+    pub(super) fn append(&self, range: usize, batch: &RecordBatch) -> Result<()> {
+        self.attempt(|| {
+            let block = StreamWriter::try_new(vec![0; HEADER], batch.schema_ref());
+            let block = block.and_then(|mut all| all.write(batch).and_then(|()| all.into_inner()));
+            let mut block = block.map_err(io::Error::other)?;
+            let (length, mut blocks) = ((block.len() - HEADER) as u64, self.blocks());
+            let start = blocks.file.seek(SeekFrom::End(0))?;
+            let before = std::mem::replace(&mut blocks.last[range], start);
+            block[..HEADER].copy_from_slice([before, length].map(u64::to_le_bytes).as_flattened());
+            blocks.file.write_all(&block)
+        })
+    }
+
+    /// The batches of `range`, in the order in which they were appended.
+    pub(super) fn read(self: Arc<Self>, range: usize) -> BoxStream<'static, Result<RecordBatch>> {
+        let all = async move {
+            let this = self.clone();
+            let extents = unblock(move || this.attempt(|| this.extents(range))).await?;
+            let batch = move |extent| {
+                let this = self.clone();
+                unblock(move || this.attempt(|| this.batch(extent)))
+            };
+            Result::<_>::Ok(stream::iter(extents.into_iter().rev()).then(batch))
+        };
+        stream::once(all).try_flatten().boxed()
+    }
+
+    /// The start and the length of each stream of `range`, the last one first.
+    fn extents(&self, range: usize) -> io::Result<Vec<(u64, u64)>> {
+        let (mut extents, mut start) = (Vec::new(), self.blocks().last[range]);
+        while start != NONE {
+            let mut header = [[0; 8]; 2];
+            self.read_at(start, header.as_flattened_mut())?;
+            let [before, length] = header.map(u64::from_le_bytes);
+            extents.push((start + HEADER as u64, length));
+            start = before;
+        }
+        Ok(extents)
+    }
+
+    fn batch(&self, (start, length): (u64, u64)) -> io::Result<RecordBatch> {
+        let mut stream = vec![0; length as usize];
+        self.read_at(start, &mut stream)?;
+        let mut batches = StreamReader::try_new(&stream[..], None).map_err(io::Error::other)?;
+        batches.next().ok_or(io::ErrorKind::UnexpectedEof)?.map_err(io::Error::other)
+    }
+
+    fn read_at(&self, start: u64, bytes: &mut [u8]) -> io::Result<()> {
+        let file = &mut self.blocks().file;
+        file.seek(SeekFrom::Start(start))?;
+        file.read_exact(bytes)
+    }
+}
