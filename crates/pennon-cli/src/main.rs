@@ -15,6 +15,7 @@ mod modify;
 mod output;
 mod progress;
 mod query;
+mod recluster;
 mod report;
 mod search;
 mod terminal;
@@ -70,6 +71,7 @@ async fn run(command: Command) -> Result {
         Command::Restore(args) => versions::restore(args).await,
         Command::Config(args) => config::config(args).await,
         Command::Metadata(args) => config::metadata(args).await,
+        Command::Recluster(args) => recluster::run(args).await,
         Command::Compact(args) => tidy::compact(args).await,
         Command::Cleanup(args) => tidy::cleanup(args).await,
     }

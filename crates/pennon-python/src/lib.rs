@@ -12,6 +12,7 @@ mod file;
 mod fork;
 mod index;
 mod modify;
+mod recluster;
 mod rows;
 mod runtime;
 mod scan;
@@ -68,5 +69,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     );
     engine::register(module)?;
     index::register(module)?;
+    recluster::register(module)?;
     fork::register(module)
 }

@@ -74,7 +74,10 @@ pub use pennon_index::{IdDomain, IndexKind};
 pub use pennon_io::{IoStats, Store, object_store};
 pub use progress::Progress;
 pub use read::Expression;
-pub use recluster::{CommitRecluster, ExecuteRecluster, Recluster, ReclusterOutput, ReclusterPlan, ReclusterResult, ReclusterTask};
+pub use recluster::{
+    CommitRecluster, ExecuteRecluster, Recluster, ReclusterOutput, ReclusterPlan, ReclusterResult,
+    ReclusterTask,
+};
 pub use scan::{Explanation, Scan, ScanStats, ScanStream};
 pub use session::Session;
 pub use take::Take;

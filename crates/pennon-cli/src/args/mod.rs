@@ -1,6 +1,7 @@
 //! The command line. The comments here are its help.
 
 mod indexes;
+mod recluster;
 mod rows;
 mod values;
 mod versions;
@@ -12,6 +13,7 @@ use clap::{Args, Parser, ValueEnum};
 use pennon::FileVersion;
 
 pub(crate) use self::indexes::*;
+pub(crate) use self::recluster::*;
 pub(crate) use self::rows::*;
 use self::values::{column_type, delimiter};
 pub(crate) use self::versions::*;
@@ -111,6 +113,10 @@ pub(crate) enum Command {
     #[command(after_help = "Example:
   pennon metadata flights.lance --column distance --set unit=mile")]
     Metadata(Metadata),
+    /// Regroup the rows by a key, so that filters on it skip fragments; no index is rebuilt
+    #[command(after_help = "Example:
+  pennon recluster flights.lance --by dest --target-rows 20000")]
+    Recluster(Recluster),
     /// Merge small fragments, and rewrite those with many deleted rows
     #[command(after_help = "Example:
   pennon compact flights.lance --dry-run")]

@@ -87,7 +87,7 @@ async fn remove(args: args::DropIndex) -> Result {
 }
 
 impl Budget {
-    fn apply<B>(&self, builder: B, memory: fn(B, usize) -> B, spill: fn(B, PathBuf) -> B) -> B {
+    pub fn apply<B>(&self, builder: B, memory: fn(B, usize) -> B, spill: fn(B, PathBuf) -> B) -> B {
         let bytes = self.memory.map(|mebibytes| (mebibytes as usize).saturating_mul(1 << 20));
         self.spill_folder.clone().into_iter().fold(bytes.into_iter().fold(builder, memory), spill)
     }

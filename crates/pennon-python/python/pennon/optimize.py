@@ -10,6 +10,7 @@ from . import _native
 from ._arguments import check_others, optional
 from ._handle import Handle
 from ._index_arguments import ProgressCallback, log, refusals, resources
+from .recluster import Reclustering
 
 __all__ = ["CompactionMetrics", "DatasetOptimizer"]
 
@@ -39,7 +40,7 @@ class CompactionMetrics:
     files_added: int
 
 
-class DatasetOptimizer:
+class DatasetOptimizer(Reclustering):
     """Made by `LanceDataset.optimize`."""
 
     def __init__(self, dataset: Handle) -> None:

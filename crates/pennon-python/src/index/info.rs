@@ -27,7 +27,7 @@ fields! {
 fields! {
     get_item,
     /// `created_at` is in milliseconds.
-    struct DescribedSegment {
+    pub(super) struct DescribedSegment {
         uuid: String,
         fragments: Vec<u32>,
         rows: u64,

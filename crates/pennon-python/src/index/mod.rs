@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use pennon::{FragmentId, IndexKind, IndexPlan, IndexSpec, IndexTask, TextSettings};
 use pyo3::prelude::*;
 
-use self::progress::Relay;
+pub(crate) use self::progress::Relay;
 pub(crate) use self::segment::SegmentEntry;
 use crate::error::OrRaise;
 use crate::fields::fields;
@@ -81,7 +81,7 @@ impl Request {
 fields! {
     getattr,
     /// What a build may use, and whom it tells how far it is.
-    struct Resources {
+    pub(crate) struct Resources {
         memory_bytes: Option<usize>,
         spill_folder: Option<PathBuf>,
         progress: Option<Py<PyAny>>,
@@ -107,6 +107,7 @@ macro_rules! run_with {
         }
     }};
 }
+pub(crate) use run_with;
 
 /// The name by which pennon knows a type of index, if it builds that.
 #[pyfunction]

@@ -12,20 +12,20 @@ use crate::error::OrRaise;
 use crate::fork::while_working;
 use crate::runtime::wait;
 
-pub(super) struct Relay {
+pub(crate) struct Relay {
     callback: Py<PyAny>,
     reports: UnboundedReceiver<Progress>,
 }
 
 impl Relay {
     /// Also gives the function for the work to report to.
-    pub(super) fn to(callback: Py<PyAny>) -> (Self, impl Fn(Progress) + Send + Sync + 'static) {
+    pub(crate) fn to(callback: Py<PyAny>) -> (Self, impl Fn(Progress) + Send + Sync + 'static) {
         let (sender, reports) = mpsc::unbounded();
         (Self { callback, reports }, move |progress| _ = sender.unbounded_send(progress))
     }
 
     /// Waits for `call`. An exception in the callback stops it, unless it has already ended.
-    pub(super) fn run<T: Send>(
+    pub(crate) fn run<T: Send>(
         mut self,
         py: Python<'_>,
         call: impl IntoFuture<Output = pennon::Result<T>, IntoFuture: Send>,

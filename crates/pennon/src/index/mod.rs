@@ -29,6 +29,7 @@ mod segment;
 mod spec;
 mod wire;
 
+pub(crate) use self::build::Workshop;
 pub(crate) use self::catalog::{Catalog, Index, Segment};
 pub use self::commit::CommitIndex;
 pub use self::create::CreateIndex;
@@ -40,5 +41,7 @@ pub use self::outcome::{IndexChange, IndexesChanged};
 pub use self::plan::{IndexPlan, IndexTask};
 pub(crate) use self::query::{SCATTERED_ROWS, Selection};
 pub(crate) use self::query_notes::{Notes, counted, listed};
+pub(crate) use self::recipe::Recipe;
+pub(crate) use self::refresh::Refresh;
 pub use self::segment::{BuildSegment, IndexSegment};
 pub use self::spec::IndexSpec;

@@ -16,7 +16,7 @@ use crate::{Dataset, Error, Result, Scan};
 pub(crate) struct Recipe {
     pub(super) name: String,
     pub(super) field: FieldId,
-    pub(super) params: Params,
+    pub(crate) params: Params,
     pub(super) details: Vec<u8>,
     pub(super) index_version: i32,
 }
@@ -122,6 +122,10 @@ impl Recipe {
             recipe.details = entry.details().into();
         }
         Ok(recipe)
+    }
+
+    pub(crate) fn column_type(&self, dataset: &Dataset) -> Result<DataType> {
+        column_type(dataset, self.field)
     }
 
     pub(super) fn domain(&self) -> IdDomain {

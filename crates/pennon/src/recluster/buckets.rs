@@ -130,7 +130,8 @@ impl Buckets {
     pub(super) fn read(self: &Arc<Self>, range: u16) -> BoxStream<'static, Result<RecordBatch>> {
         let spilled = self.spill.clone().map(|spill| spill.read(range.into()));
         let (this, mut next, limit) = (self.clone(), 0, self.batch_bytes());
-        let held = std::iter::from_fn(move || gather(&this.held, range, &mut next, limit).transpose());
+        let held =
+            std::iter::from_fn(move || gather(&this.held, range, &mut next, limit).transpose());
         let held = stream::iter(held).map_ok(|batches| stream::iter(batches).map(Ok)).try_flatten();
         stream::iter(spilled).flatten().chain(held).boxed()
     }

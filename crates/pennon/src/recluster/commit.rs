@@ -102,9 +102,13 @@ pub(super) async fn commit(
         let (group, own) = (&tasks[0].group, rest.split_off(..tasks.len()).unwrap_or_default());
         let old = group.fragments(base)?;
         let written = Vec::from_iter(own.iter().flat_map(|output| &output.fragments));
-        let mut map = own[0].map.clone().ok_or_else(|| Error::invalid("an output has no row map"))?;
+        let mut map =
+            own[0].map.clone().ok_or_else(|| Error::invalid("an output has no row map"))?;
         if written.iter().any(|fragments| fragments.len() > 1) {
-            spent.push(std::mem::replace(&mut map, for_split_ranges(change, group, &written).await?));
+            spent.push(std::mem::replace(
+                &mut map,
+                for_split_ranges(change, group, &written).await?,
+            ));
         }
         spent.extend((!recorded).then(|| map.clone()));
         let new = written.into_iter().flatten().cloned().collect();
@@ -123,7 +127,8 @@ pub(super) async fn commit(
 /// One output for each task.
 fn in_order(tasks: &[ReclusterTask], all: Vec<ReclusterOutput>) -> Result<Vec<ReclusterOutput>> {
     let names = tasks.iter().map(|task| (task.group.id.clone(), task.ranges.start));
-    let (places, mut found): (HashMap<_, _>, _) = (names.zip(0..).collect(), vec![None; tasks.len()]);
+    let (places, mut found): (HashMap<_, _>, _) =
+        (names.zip(0..).collect(), vec![None; tasks.len()]);
     for output in all {
         let place: Option<&usize> = places.get(&(output.group.clone(), output.first_range));
         let place = place.filter(|&&place| tasks[place].ranges.len() == output.fragments.len());

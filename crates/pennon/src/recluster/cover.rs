@@ -39,7 +39,8 @@ impl Cover {
         }
         let catalog = base.catalog().await?;
         check_movable(base, &catalog, sources)?;
-        let (mut cover, mut own) = (Self { groups: vec![sources.clone()], ..Self::default() }, vec![]);
+        let (mut cover, mut own) =
+            (Self { groups: vec![sources.clone()], ..Self::default() }, vec![]);
         for index in catalog.indexes.iter().filter(|index| !index.coverage.is_disjoint(sources)) {
             let (name, first) = (&index.name, &index.segments[0].entry);
             if base.has_stable_row_ids() && first.domain() != Some(IdDomain::RowId) {
@@ -146,7 +147,7 @@ impl Cover {
             let (workshop, mut added, mut removed) =
                 (Workshop::new(&change, options)?, Vec::new(), Vec::new());
             for refresh in refreshes {
-                added.push(refresh.run(&workshop, &stage).await?.entry().clone());
+                added.push(refresh.run(&workshop, &stage).await?.entry);
                 removed.extend(refresh.removed());
             }
             change.commit(Operation::replace_segments(removed, added)).message(message).await

@@ -82,7 +82,9 @@ impl Lineage {
             }
             match spilled.is_empty() {
                 true => Ok(fragment),
-                false => write_carrier(base, &change.litter, base.file_version(), &fragment, &spilled),
+                false => {
+                    write_carrier(base, &change.litter, base.file_version(), &fragment, &spilled)
+                }
             }
         };
         fragments.into_iter().map(attach).collect()

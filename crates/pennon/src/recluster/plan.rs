@@ -89,7 +89,8 @@ impl Recluster {
         let (mut base, mut sources) = (base.clone(), self.sources(base)?);
         for _ in 0..=RETRIES {
             let cover = Cover::of(&base, &sources, &self.options).await?;
-            let (ranges, mending) = (self.ranges(&base, &cover)?, cover.mending(&base, self.dry_run));
+            let (ranges, mending) =
+                (self.ranges(&base, &cover)?, cover.mending(&base, self.dry_run));
             if self.dry_run || mending.is_empty() {
                 let mut all = mended().clone();
                 all.extend(mending);
@@ -185,7 +186,14 @@ impl Recluster {
         if counts.ranges == 1 && counts.kept == 0 {
             notes.push("all rows fit one fragment; lower the target for filters to gain".into());
         }
-        Ok(ReclusterPlan { read_version, tasks, counts, prepared, uncovered: cover.uncovered, notes })
+        Ok(ReclusterPlan {
+            read_version,
+            tasks,
+            counts,
+            prepared,
+            uncovered: cover.uncovered,
+            notes,
+        })
     }
 }
 

@@ -31,7 +31,8 @@ pub(super) async fn sample(
     let bytes = trial.iter().map(|batch| batch.get_array_memory_size() as u64).sum::<u64>();
     let width = bytes / TRIAL_ROWS + POINT_BYTES;
     let wanted = (ROWS_PER_RANGE.end * ranges).max(FEWEST_ROWS);
-    let positions = positions(spans, wanted.min(budget / 2 / width).max(ROWS_PER_RANGE.start * ranges));
+    let positions =
+        positions(spans, wanted.min(budget / 2 / width).max(ROWS_PER_RANGE.start * ranges));
 
     let mut sample = Vec::with_capacity(positions.len());
     for chunk in positions.chunks((budget / 4 / width).max(TRIAL_ROWS) as usize) {

@@ -48,7 +48,8 @@ pub(super) async fn holds(
     fragments: &RoaringBitmap,
     options: &BuildOptions,
 ) -> Result<bool> {
-    let watch = Arc::new(Watch { fragments: disowned(base, segment, fragments), seen: false.into() });
+    let watch =
+        Arc::new(Watch { fragments: disowned(base, segment, fragments), seen: false.into() });
     if watch.fragments.is_empty() {
         return Ok(false);
     }

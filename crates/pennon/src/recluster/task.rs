@@ -122,7 +122,12 @@ impl ReclusterTask {
             fragments.iter().map(|fragment| cluster.mark(fragment)).collect()
         };
         let fragments = written.into_iter().zip(self.ranges.clone()).map(marked).collect();
-        Ok(ReclusterOutput { group: group.id.clone(), first_range: self.ranges.start, fragments, map })
+        Ok(ReclusterOutput {
+            group: group.id.clone(),
+            first_range: self.ranges.start,
+            fragments,
+            map,
+        })
     }
 
     /// When this returns, even with an error, nothing is still being written.

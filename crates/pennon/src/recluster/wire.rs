@@ -86,7 +86,8 @@ impl ReclusterPlan {
     /// The plan, for another process with the same version of pennon.
     pub fn to_bytes(&self) -> Vec<u8> {
         let Self { read_version, tasks, counts, prepared, uncovered, notes } = self.clone();
-        let groups = tasks.chunk_by(|a, b| Arc::ptr_eq(&a.group, &b.group)).map(Tasks::of).collect();
+        let groups =
+            tasks.chunk_by(|a, b| Arc::ptr_eq(&a.group, &b.group)).map(Tasks::of).collect();
         let prepared = prepared.into_iter().map(|change| Prepared {
             name: change.name,
             segments_added: change.segments_added,
@@ -109,7 +110,14 @@ impl ReclusterPlan {
                 fragments_indexed: each.fragments.into_iter().map(FragmentId).collect(),
                 rows_indexed: each.rows,
             });
-            Some(Self { read_version, tasks, counts, prepared: prepared.collect(), uncovered, notes })
+            Some(Self {
+                read_version,
+                tasks,
+                counts,
+                prepared: prepared.collect(),
+                uncovered,
+                notes,
+            })
         })
     }
 }
@@ -150,7 +158,8 @@ impl ReclusterOutput {
                 all.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty())
             };
             let fragments = ranges.into_iter().map(read).collect::<Option<_>>()?;
-            let map = map.map(|id| id.parse()).transpose().ok()?.map(|id| RowMap::new(id, map_size));
+            let map =
+                map.map(|id| id.parse()).transpose().ok()?.map(|id| RowMap::new(id, map_size));
             Some(Self { group, first_range: first_range.try_into().ok()?, fragments, map })
         })
     }
@@ -167,7 +176,10 @@ impl Tasks {
         let (ranges, group) = (self.group.bounds.len() as u64 + 1, Arc::new(self.group));
         let task = |cut: &[u32]| {
             let fits = cut[0] < cut[1] && u64::from(cut[1]) <= ranges && ranges <= MOST_RANGES;
-            fits.then(|| ReclusterTask { group: group.clone(), ranges: cut[0] as u16..cut[1] as u16 })
+            fits.then(|| ReclusterTask {
+                group: group.clone(),
+                ranges: cut[0] as u16..cut[1] as u16,
+            })
         };
         self.cuts.windows(2).map(task).collect()
     }
@@ -188,6 +200,8 @@ fn open<M: Message + Default, T>(
 ) -> Result<T> {
     let envelope = Envelope::decode(bytes).ok().filter(|envelope| envelope.mark == mark(what));
     envelope.and_then(|envelope| read(M::decode(&envelope.content[..]).ok()?)).ok_or_else(|| {
-        Error::invalid(format_args!("these bytes are no recluster {what} from this version of pennon"))
+        Error::invalid(format_args!(
+            "these bytes are no recluster {what} from this version of pennon"
+        ))
     })
 }
