@@ -111,26 +111,16 @@ impl Cover {
         self.groups.sort_by_key(RoaringBitmap::min);
     }
 
-    /// What [`mend`](Self::mend) changes. If that is nothing, the rows may move.
-    pub(super) fn mending(&self, base: &Dataset, dry_run: bool) -> Mended {
-        let tell = |(refresh, merges): &(Refresh, bool)| {
-            let change = refresh.change(base);
-            let backfill = counted(change.rows_indexed, "row");
-            let old = counted(change.segments_removed, "segment");
-            let what = match (change.rows_indexed > 0, merges) {
-                (true, true) => format!("backfilled with {backfill} and merged with its {old}"),
-                (true, false) => format!("backfilled with {backfill}"),
-                (false, _) => format!("merged from {old} into one"),
-            };
-            let why = match *merges && !base.has_stable_row_ids() {
-                true => "so that outdated entries cannot come back as matches",
-                false => "so that it goes on covering its rows",
-            };
-            let was = if dry_run { "would first be" } else { "was first" };
-            let note = format!("the index {:?} {was} {what}, {why}", change.name);
-            (change, note)
-        };
-        self.refreshes.iter().map(tell).collect()
+    /// Whether the rows may move without any change to an index.
+    pub(super) fn is_ready(&self) -> bool {
+        self.refreshes.is_empty()
+    }
+
+    /// What [`mend`](Self::mend) would do.
+    pub(super) fn forecast(&self, base: &Dataset) -> Mended {
+        let all = self.refreshes.iter();
+        all.map(|(each, merges)| told(base, each.forecast(base), *merges, "would first be"))
+            .collect()
     }
 
     /// Builds and commits the new segments, as one version.
@@ -140,20 +130,40 @@ impl Cover {
         options: &BuildOptions,
         reporter: &Reporter,
         message: Option<String>,
-    ) -> Result<Dataset> {
-        let refreshes = Vec::from_iter(self.refreshes.iter().map(|(refresh, _)| refresh));
-        let stage = reporter.start("indexing", refreshes.iter().map(|each| each.rows(base)).sum());
+    ) -> Result<(Dataset, Mended)> {
+        let rows = self.refreshes.iter().map(|(each, _)| each.rows(base)).sum();
+        let stage = reporter.start("indexing", rows);
         let work = |change: Change| async move {
-            let (workshop, mut added, mut removed) =
-                (Workshop::new(&change, options)?, Vec::new(), Vec::new());
-            for refresh in refreshes {
-                added.push(refresh.run(&workshop, &stage).await?.entry);
+            let workshop = Workshop::new(&change, options)?;
+            let (mut added, mut removed, mut mended) = (Vec::new(), Vec::new(), Vec::new());
+            for (refresh, merges) in &self.refreshes {
+                let (segment, index) = refresh.run(&workshop, &stage).await?;
+                added.push(segment.entry);
                 removed.extend(refresh.removed());
+                mended.push(told(base, index, *merges, "was first"));
             }
-            change.commit(Operation::replace_segments(removed, added)).message(message).await
+            let commit = change.commit(Operation::replace_segments(removed, added));
+            Ok((commit.message(message).await?, mended))
         };
         Change::once(base, work).await
     }
+}
+
+fn told(base: &Dataset, change: IndexChange, merges: bool, was: &str) -> (IndexChange, String) {
+    let (rows, old) =
+        (counted(change.rows_indexed, "row"), counted(change.segments_removed, "segment"));
+    let what = match (change.rows_indexed > 0, merges) {
+        (true, true) => format!("backfilled with {rows} and merged with its {old}"),
+        (true, false) => format!("backfilled with {rows}"),
+        (false, _) if change.segments_removed == 1 => "rewritten in one of its segments".into(),
+        (false, _) => format!("merged from {old} into one"),
+    };
+    let why = match merges && !base.has_stable_row_ids() {
+        true => "so that outdated entries cannot come back as matches",
+        false => "so that it goes on covering its rows",
+    };
+    let note = format!("the index {:?} {was} {what}, {why}", change.name);
+    (change, note)
 }
 
 /// Whether several segments have rows in `group`.

@@ -89,16 +89,16 @@ impl Recluster {
         let (mut base, mut sources) = (base.clone(), self.sources(base)?);
         for _ in 0..=RETRIES {
             let cover = Cover::of(&base, &sources, &self.options).await?;
-            let (ranges, mending) =
-                (self.ranges(&base, &cover)?, cover.mending(&base, self.dry_run));
-            if self.dry_run || mending.is_empty() {
-                let mut all = mended().clone();
-                all.extend(mending);
+            let ranges = self.ranges(&base, &cover)?;
+            if self.dry_run || cover.is_ready() {
+                let all = [mended().clone(), cover.forecast(&base)].concat();
                 let plan = self.cut(&base, cover, &ranges, all).await?;
                 return Ok((base, plan));
             }
-            base = cover.mend(&base, &self.options, &self.reporter, self.message.clone()).await?;
-            mended().extend(mending);
+            let done;
+            (base, done) =
+                cover.mend(&base, &self.options, &self.reporter, self.message.clone()).await?;
+            mended().extend(done);
             // Rows that have arrived meanwhile would need another backfill, and so on for ever.
             if !sources.is_subset(&base.manifest().fragment_ids()) {
                 sources = self.sources(&base)?;
