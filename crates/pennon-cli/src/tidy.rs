@@ -1,16 +1,17 @@
 //! `compact` and `cleanup`.
 
-use pennon::{Compact, Dataset};
+use pennon::{Compact, CompactionMode, Dataset};
 use serde_json::json;
 
-use crate::args;
+use crate::args::{self, CopyPages};
 use crate::error::{Result, fail};
+use crate::progress::Meter;
 use crate::report::tell;
-use crate::terminal::{counted, size};
+use crate::terminal::{counted, say, size};
 
 pub(crate) async fn compact(args: args::Compact) -> Result {
-    let attempt = args.change.start().await?;
-    let mut compact = attempt.table.compact().dry_run(attempt.dry_run);
+    let (attempt, meter) = (args.change.start().await?, Meter::default());
+    let mut compact = attempt.table.compact().dry_run(attempt.dry_run).progress(meter.reporter());
     if let Some(rows) = args.target_rows {
         compact = compact.target_rows_per_fragment(rows);
     }
@@ -20,7 +21,19 @@ pub(crate) async fn compact(args: args::Compact) -> Result {
     if let Some(fragments) = args.max_fragments {
         compact = compact.max_source_fragments(fragments);
     }
+    if args.defer_remap {
+        compact = compact.defer_index_remap(true);
+    }
+    if let Some(when) = args.copy_pages {
+        compact = compact.mode(match when {
+            CopyPages::Auto => CompactionMode::TryBinaryCopy,
+            CopyPages::Always => CompactionMode::ForceBinaryCopy,
+            CopyPages::Never => CompactionMode::Reencode,
+        });
+    }
     let done = attempt.signed(compact, Compact::commit_message).await?;
+    drop(meter);
+    done.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
     let verb = attempt.verb("rewrite", "rewrote");
     let sentence = match done.fragments_removed {
         0 => format!("{verb} nothing"),
@@ -31,6 +44,8 @@ pub(crate) async fn compact(args: args::Compact) -> Result {
         "fragments_added": done.fragments_added,
         "files_removed": done.files_removed,
         "files_added": done.files_added,
+        "indexes_remapped": done.indexes_remapped,
+        "recorded": done.recorded,
     });
     attempt.finish(&done.dataset, facts, sentence)
 }

@@ -109,6 +109,18 @@ impl PageLayout {
         buffers.into_iter().filter_map(whole).collect()
     }
 
+    /// Checks the checksums that mini-block chunks carry, given the content of all buffers. No
+    /// value is decoded. With `sealed`, a chunk without one is an error.
+    pub fn verify_chunks(&self, buffers: &[Fetched<'_>], sealed: bool) -> Result<()> {
+        match &self.layout {
+            Layout::MiniBlockLayout(layout) => crate::miniblock::verify(layout, buffers, sealed),
+            Layout::FullZipLayout(_) | Layout::ConstantLayout(_) => Ok(()),
+            Layout::BlobLayout(_) => {
+                Err(Error::unsupported("it holds blobs, which pennon does not support"))
+            }
+        }
+    }
+
     /// Makes the plan, given the content of [`Self::buffers_to_open`]. With `sealed`, a mini-block
     /// chunk without a checksum is an error.
     pub fn open(self, path: &LeafPath, buffers: &[Fetched<'_>], sealed: bool) -> Result<PagePlan> {

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use pennon_encoding::{BufferRange, PagePlan};
+use pennon_encoding::{BufferRange, Grain, PagePlan};
 use pennon_format::pb::file::v2::{self as pb, encoding::Location};
 use pennon_format::{ByteRange, Error, Fetched, Result, ZoneStatistics, crc32c, ensure_intact};
 
@@ -146,6 +146,17 @@ fn buffers(
         Ok(PageBuffer { offset, size, check })
     };
     page.buffer_offsets.into_iter().zip(page.buffer_sizes).map(parse).collect()
+}
+
+impl PageBuffer {
+    /// What each of its checksums covers, if it has any.
+    pub(crate) fn grain(&self) -> Option<Grain> {
+        match self.check {
+            Check::None => None,
+            Check::Chunks => Some(Grain::Chunks),
+            Check::Blocks { size, .. } => Some(Grain::Blocks(size as u32)),
+        }
+    }
 }
 
 impl Page {

@@ -27,6 +27,7 @@
 
 mod attachment;
 mod column;
+mod copy;
 mod field_plan;
 mod field_read;
 mod global_buffer;
@@ -39,6 +40,7 @@ mod tail;
 mod v20;
 mod writer;
 
+pub use copy::{PageCopier, StoredPage};
 pub use field_plan::FieldPlan;
 pub use read::FieldRead;
 pub use reader::{FileReader, PageSummary};

@@ -13,10 +13,11 @@ use pennon_format::{
 };
 
 use crate::column::{Column, page_type_url};
+use crate::copy::ReadPage;
 use crate::global_buffer::ReadGlobalBuffer;
 use crate::statistics::ReadStatistics;
 use crate::tail::{ReadTail, Tail};
-use crate::{FieldPlan, FieldRead};
+use crate::{FieldPlan, FieldRead, StoredPage};
 
 /// An open Lance data file. Share one between threads and keep it: column metadata, chunk indexes
 /// and dictionaries are loaded on first use and stay.
@@ -113,6 +114,21 @@ impl FileReader {
             encoding: pennon_encoding::describe(self.version(), &page.description),
         });
         Ok(summaries.collect())
+    }
+
+    /// The stored bytes of each page of a column.
+    pub fn page_sizes(&self, column: u32) -> Result<Vec<u64>> {
+        let pages = self.column(column)?.pages.iter();
+        Ok(pages.map(|page| page.buffers.iter().fold(0, |n, b| b.size.saturating_add(n))).collect())
+    }
+
+    /// Reads and verifies a whole page in one round, for a [`PageCopier`](crate::PageCopier).
+    pub fn stored_page(
+        &self,
+        column: u32,
+        number: usize,
+    ) -> impl Task<Output = StoredPage> + Send + use<'_> {
+        ReadPage { reader: self, column, number, tables: None }
     }
 
     pub(crate) fn column(&self, number: u32) -> Result<&Column> {

@@ -58,7 +58,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
         columns::update_field_metadata,
         columns::update_metadata,
         columns::update_schema_metadata,
-        compact::compact,
         modify::delete,
         modify::merge_insert,
         modify::update,
@@ -67,6 +66,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
         write::resolve_file_version,
         write::write
     );
+    compact::register(module)?;
     engine::register(module)?;
     index::register(module)?;
     recluster::register(module)?;

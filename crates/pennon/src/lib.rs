@@ -52,7 +52,9 @@ mod write;
 
 pub use cleanup::{Cleanup, CleanupStats};
 pub use columns::{AddColumns, AlterColumns, Alteration, ColumnsChanged, DropColumns, NewColumns};
-pub use compact::{Compact, CompactResult, CompactionPlan, CompactionTask, RewriteResult};
+pub use compact::{
+    Compact, CompactResult, CompactionMode, CompactionPlan, CompactionTask, RewriteResult,
+};
 pub use config::UpdateMetadata;
 pub use dataset::{Dataset, Open};
 pub use describe::{ColumnSize, VersionInfo};

@@ -137,6 +137,13 @@ pub(crate) struct Metadata {
     pub entries: Config,
 }
 
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub(crate) enum CopyPages {
+    Auto,
+    Always,
+    Never,
+}
+
 #[derive(Debug, Args)]
 pub(crate) struct Compact {
     /// Merge fragments with fewer rows than this [default: the table's setting, or 1048576]
@@ -149,6 +156,13 @@ pub(crate) struct Compact {
     /// Read at most this many fragments
     #[arg(long, value_name = "N")]
     pub max_fragments: Option<u64>,
+    /// Leave index files as they are, and record the moves for queries to follow
+    #[arg(long)]
+    pub defer_remap: bool,
+    /// Copy pages without decoding them: where possible, everywhere, or nowhere [default: the
+    /// table's setting, or never]
+    #[arg(long, value_name = "WHEN")]
+    pub copy_pages: Option<CopyPages>,
     #[command(flatten)]
     pub change: Change,
 }

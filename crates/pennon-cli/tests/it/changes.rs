@@ -136,3 +136,24 @@ fn every_verb_has_an_example() {
         assert!(help.contains(&format!("Example:\n  pennon {verb} ")), "{help}");
     }
 }
+
+#[test]
+fn a_compaction_remaps_defers_and_copies() {
+    let folder = Folder::new();
+    folder.write("people.csv", PEOPLE);
+    folder.ok("import t people.csv");
+    let grow = || {
+        folder.ok("import t people.csv --mode append");
+        folder.ok("index create t id --type btree --replace");
+    };
+    grow();
+    let eager = folder.json("compact t --copy-pages always");
+    assert_eq!(eager["indexes_remapped"][0], "id_idx");
+    assert_eq!(eager["recorded"], false);
+
+    grow();
+    folder.ok("delete t --where id=1");
+    folder.fails("compact t --copy-pages always", "has deleted rows");
+    assert_eq!(folder.json("compact t --copy-pages auto --defer-remap")["recorded"], true);
+    assert_eq!(folder.ok("count t --where id=2"), "3\n");
+}

@@ -215,6 +215,17 @@ pub(super) fn word(size: usize, log_items: u32) -> u32 {
     (size as u32 / 8 - 1) << 4 | log_items
 }
 
+/// Where each chunk lies in the page's data buffer.
+pub(super) fn byte_ranges(
+    words: &[u8],
+    large: bool,
+    items: u64,
+    data_size: u64,
+) -> Result<impl Iterator<Item = Range<u64>>> {
+    let (starts, _) = parse_words(words, large, items, data_size)?;
+    Ok((0..starts.parts()).map(move |chunk| starts.range(chunk)))
+}
+
 fn parse_words(
     words: &[u8],
     large: bool,

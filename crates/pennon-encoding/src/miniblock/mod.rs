@@ -9,9 +9,11 @@ mod index;
 mod index_tests;
 mod read;
 mod schedule;
+mod verify;
 mod write;
 
 pub use self::index::{ItemCounts, MiniBlockChunkIndex, RowMapping};
 pub(crate) use self::read::MiniBlockPlan;
 pub(crate) use self::schedule::ChunkInstruction;
+pub(crate) use self::verify::verify;
 pub(crate) use self::write::{MiniBlockValues, encode};

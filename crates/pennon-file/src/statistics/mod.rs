@@ -5,6 +5,7 @@
 
 mod bounds;
 mod read;
+mod shift;
 
 use std::io;
 

@@ -15,7 +15,7 @@ use crate::{attachment, tail};
 /// pylance refuses a page buffer or a descriptor that starts anywhere else.
 const ALIGNMENT: u64 = 64;
 
-pub(super) struct Body<W: Write> {
+pub(crate) struct Body<W: Write> {
     sink: BufWriter<W>,
     position: u64,
     version: FileVersion,
@@ -31,17 +31,22 @@ struct ColumnSoFar {
 }
 
 impl<W: Write> Body<W> {
-    pub(super) fn new(sink: W, version: FileVersion, columns: usize) -> Self {
+    pub(crate) fn new(sink: W, version: FileVersion, columns: usize) -> Self {
         let columns = (0..columns).map(|_| ColumnSoFar::default()).collect();
         let sink = BufWriter::with_capacity(64 << 10, sink);
         Self { sink, position: 0, version, columns, global_buffers: Vec::new() }
     }
 
-    pub(super) fn position(&self) -> u64 {
+    pub(crate) fn position(&self) -> u64 {
         self.position
     }
 
-    pub(super) fn add_page(&mut self, column: usize, page: EncodedPage) -> io::Result<()> {
+    /// The rows of the file that a column has so far, from version 2.1 on.
+    pub(crate) fn rows(&self, column: usize) -> u64 {
+        self.columns[column].rows
+    }
+
+    pub(crate) fn add_page(&mut self, column: usize, page: EncodedPage) -> io::Result<()> {
         let mut message = pb::column_metadata::Page {
             length: page.rows,
             encoding: Some(direct(page_type_url(self.version), page.description)),
@@ -80,7 +85,7 @@ impl<W: Write> Body<W> {
     }
 
     /// Adds the zones of the rows that follow those seen so far.
-    pub(super) fn add_zones(&mut self, column: usize, zones: Zones) {
+    pub(crate) fn add_zones(&mut self, column: usize, zones: Zones) {
         match &mut self.columns[column].zones {
             Some(earlier) => earlier.extend(zones),
             none => *none = Some(zones),
@@ -88,14 +93,14 @@ impl<W: Write> Body<W> {
     }
 
     /// Gives the buffer's number. The descriptor is number 0.
-    pub(super) fn add_global_buffer(&mut self, bytes: &[u8]) -> io::Result<u32> {
+    pub(crate) fn add_global_buffer(&mut self, bytes: &[u8]) -> io::Result<u32> {
         let buffer = self.set_apart(bytes)?;
         self.global_buffers.push(buffer);
         Ok(self.global_buffers.len() as u32)
     }
 
     /// Ends the file, and returns the sink and the file's size.
-    pub(super) fn finish(
+    pub(crate) fn finish(
         mut self,
         schema: &Schema,
         version: FileVersion,

@@ -16,7 +16,7 @@ use pennon_encoding::{EncodedPage, FieldEncoder};
 use pennon_format::{Error, Field, FieldId, FileVersion, Schema};
 use snafu::Snafu;
 
-use self::body::Body;
+pub(crate) use self::body::Body;
 use self::pending::{Pending, Rows};
 use self::workers::Workers;
 use crate::field_plan::refuse_blobs;

@@ -1,5 +1,6 @@
 //! Files written and read back through the public interface.
 
+mod copies;
 mod damage;
 mod encodings;
 mod file;

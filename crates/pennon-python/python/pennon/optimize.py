@@ -4,40 +4,25 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import Literal
 
 from . import _native
 from ._arguments import check_others, optional
+from ._compaction import (
+    Compaction,
+    CompactionMetrics,
+    CompactionOptions,
+    CompactionPlan,
+    CompactionTask,
+    Mode,
+    RewriteResult,
+    compact,
+)
 from ._handle import Handle
 from ._index_arguments import ProgressCallback, log, refusals, resources
 from .recluster import Reclustering
 
-__all__ = ["CompactionMetrics", "DatasetOptimizer"]
-
-HINTS = {
-    "batch_size",
-    "binary_copy_read_batch_bytes",
-    "data_cache_bytes",
-    "max_rows_per_group",
-    "num_threads",
-}
-UNSUPPORTED = {
-    "compaction_mode": "reencode",
-    "defer_index_remap": False,
-    "max_data_files_per_fragment": None,
-    "scope": "all",
-    "source_budget_mode": "hard",
-}
-
-
-@dataclass(frozen=True)
-class CompactionMetrics:
-    """What a compaction did. Older versions keep the removed files until a cleanup."""
-
-    fragments_removed: int
-    fragments_added: int
-    files_removed: int
-    files_added: int
+__all__ = ["Compaction", "CompactionMetrics", "CompactionOptions", "CompactionPlan", "CompactionTask", "RewriteResult", "DatasetOptimizer"]
 
 
 class DatasetOptimizer(Reclustering):
@@ -87,40 +72,38 @@ class DatasetOptimizer(Reclustering):
         materialize_deletions: bool | None = None,
         materialize_deletions_threshold: float | None = None,
         max_overlays_per_fragment: int | None = None,
+        defer_index_remap: bool | None = None,
+        compaction_mode: Mode | None = None,
         max_source_fragments: int | None = None,
         max_source_rows: int | None = None,
         max_source_bytes: int | None = None,
+        source_budget_mode: Literal["hard", "soft"] | None = None,
         excluded_fragment_ids: Iterable[int] | None = None,
         data_storage_version: str | None = None,
         dry_run: bool = False,
+        progress_callback: ProgressCallback | None = None,
         **others: object,
     ) -> CompactionMetrics:
         """Merges small fragments with their neighbours, and rewrites those with many deletions.
 
+        Indexes are remapped, or with `defer_index_remap` follow the rows through the reuse history.
         An option that is None takes the table's setting `lance.compaction.` + its name, if any.
         """
-        if others.get("compaction_mode") == "try_binary_copy":
-            del others["compaction_mode"]
-        check_others(others, hints=HINTS, unsupported=UNSUPPORTED)
-        sizes = {
+        options = {
             "target_rows_per_fragment": target_rows_per_fragment,
             "max_bytes_per_file": max_bytes_per_file,
             "min_bytes_per_file": min_bytes_per_file,
+            "materialize_deletions": materialize_deletions,
+            "materialize_deletions_threshold": materialize_deletions_threshold,
             "max_overlays_per_fragment": max_overlays_per_fragment,
+            "defer_index_remap": defer_index_remap,
+            "compaction_mode": compaction_mode,
             "max_source_fragments": max_source_fragments,
             "max_source_rows": max_source_rows,
             "max_source_bytes": max_source_bytes,
-        }
-        settings = {
-            **{name: optional(0, name, size) for name, size in sizes.items()},
-            "materialize_deletions": materialize_deletions,
-            "materialize_deletions_threshold": materialize_deletions_threshold,
-            "excluded_fragment_ids": []
-            if excluded_fragment_ids is None
-            else [*excluded_fragment_ids],
+            "source_budget_mode": source_budget_mode,
+            "excluded_fragment_ids": excluded_fragment_ids,
             "data_storage_version": data_storage_version,
-            "dry_run": dry_run,
+            **others,
         }
-        table, counts = _native.compact(self._dataset._table, settings)
-        self._dataset._move_to(table)
-        return CompactionMetrics(*counts)
+        return compact(self._dataset, options, dry_run=dry_run, progress_callback=progress_callback)

@@ -11,8 +11,7 @@ use std::collections::BTreeMap;
 use pennon::Dataset;
 use pyo3::prelude::*;
 
-use self::record::FragmentEntry;
-pub(crate) use self::record::encode_offsets;
+pub(crate) use self::record::{FragmentEntry, encode_offsets};
 use crate::fields::fields;
 use crate::runtime::run;
 use crate::table::{Session, Table};

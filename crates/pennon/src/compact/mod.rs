@@ -1,21 +1,32 @@
 //! Ordered compaction: neighbouring fragments become fewer, without their deleted rows and with
 //! their overlays folded in.
 //!
-//! [`options`] settles the settings, [`plan`] picks runs of fragments, [`rewrite`] copies a run,
-//! and one `Rewrite` commits them all.
+//! [`options`] settles the settings, and [`plan`] picks runs of fragments within the borders of
+//! [`cover`]. [`rewrite`] or [`copy`] makes the files of a run, [`remap`] has the indexes follow, and
+//! [`commit`] commits them all as one `Rewrite`.
 
+mod commit;
+mod copy;
+mod cover;
 mod options;
+mod outcome;
 mod plan;
+mod remap;
 mod rewrite;
+mod wire;
 
 use futures::future::BoxFuture;
 use pennon_format::{FileVersion, FragmentId};
-use pennon_table::{Fragment, Operation, RewriteGroup};
+use pennon_table::FragReuseLedger;
 
+pub use self::options::CompactionMode;
 use self::options::Options;
+pub use self::outcome::{CompactResult, RewriteResult};
 pub use self::plan::{CompactionPlan, CompactionTask};
+use self::remap::IndexWork;
 use crate::commit::{Change, Retries};
-use crate::{Dataset, Error, Result};
+use crate::progress::Reporter;
+use crate::{Dataset, Progress, Result};
 
 /// Each try copies all the rows again, so there are few.
 const RETRIES: u32 = 5;
@@ -31,60 +42,20 @@ pub struct Compact {
     dry_run: bool,
     retries: Retries,
     message: Option<String>,
-}
-
-/// What a compaction did, or in a dry run would do.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct CompactResult {
-    /// The new version. After a dry run, or with nothing to do, the one that was read.
-    pub dataset: Dataset,
-    /// The fragments that were rewritten.
-    pub fragments_removed: u64,
-    /// Those that took their place. A dry run leaves the limit on bytes out of account.
-    pub fragments_added: u64,
-    /// The data, overlay and deletion files of the removed fragments. Older versions keep them.
-    pub files_removed: u64,
-    /// The new data files.
-    pub files_added: u64,
-}
-
-/// The files that a [`CompactionTask`] wrote, for [`Dataset::commit_compaction`].
-#[derive(Clone, Debug)]
-pub struct RewriteResult {
-    read_version: u64,
-    group: RewriteGroup,
+    reporter: Reporter,
 }
 
 impl Dataset {
     /// Merges small fragments with their neighbours, and rewrites those with many deleted rows or
-    /// overlays. It makes one version, or none if there is nothing to do.
+    /// overlays. With nothing to do it makes no version.
     ///
     /// Rewritten rows keep their order, their stable ids and their versions, and move to the end
-    /// of the table. Indexes that store row addresses no longer cover them.
+    /// of the table. Indexes go on covering them, and a clustering is kept. Rows that others delete
+    /// meanwhile are deleted from the new fragments.
     pub fn compact(&self) -> Compact {
-        let (options, dry_run, message) = Default::default();
+        let (options, dry_run, message, reporter) = Default::default();
         let retries = Retries::at_most(RETRIES);
-        Compact { dataset: self.clone(), options, dry_run, retries, message }
-    }
-
-    /// Commits the results of any of one plan's tasks, as one version.
-    ///
-    /// If this fails their files stay, since it may be called again, until a cleanup finds them.
-    pub async fn commit_compaction(
-        &self,
-        results: impl IntoIterator<Item = RewriteResult>,
-    ) -> Result<CompactResult> {
-        let mut results = Vec::from_iter(results);
-        let Some(version) = results.first().map(|result| result.read_version) else {
-            return Ok(CompactResult::removing(self, []));
-        };
-        if results.iter().any(|result| result.read_version != version) {
-            return Err(Error::invalid("the results are of plans for different versions"));
-        }
-        results.sort_by_key(|result| result.group.old_fragments.first().map(Fragment::id));
-        let groups = results.into_iter().map(|result| result.group).collect();
-        commit(&Change::new(&at(self, version).await?)?, groups, None).await
+        Compact { dataset: self.clone(), options, dry_run, retries, message, reporter }
     }
 }
 
@@ -144,6 +115,32 @@ impl Compact {
         self
     }
 
+    /// Has those limits let the first task through, whatever it reads. The setting is
+    /// `source_budget_mode`, `soft` or `hard`.
+    pub fn soft_source_budget(mut self, soft: bool) -> Self {
+        self.options.soft_budget = Some(soft);
+        self
+    }
+
+    /// Leaves the files of indexes as they are, and records the moves in the reuse history for
+    /// queries to follow. With stable row ids there is no such history, and this has no effect.
+    pub fn defer_index_remap(mut self, defer: bool) -> Self {
+        self.options.defer_index_remap = Some(defer);
+        self
+    }
+
+    /// Whether pages are copied without being decoded. The setting is `compaction_mode`.
+    pub fn mode(mut self, mode: CompactionMode) -> Self {
+        self.options.compaction_mode = Some(mode);
+        self
+    }
+
+    /// Calls `report` as the work goes on, from any thread.
+    pub fn progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        self.reporter = Reporter::new(report);
+        self
+    }
+
     /// Leaves these fragments alone, and merges none across them.
     pub fn exclude_fragments(mut self, ids: impl IntoIterator<Item = FragmentId>) -> Self {
         self.options.excluded.extend(ids);
@@ -175,21 +172,37 @@ impl Compact {
     }
 
     /// The work as independent tasks, to run anywhere and then commit with
-    /// [`Dataset::commit_compaction`]. This reads only the manifest.
+    /// [`Dataset::commit_compaction`]. This may read the reuse history.
+    pub async fn plan_async(&self) -> Result<CompactionPlan> {
+        let catalog = self.dataset.catalog().await?;
+        CompactionPlan::of(&self.dataset, Some(&catalog.ledger), &self.options)
+    }
+
+    /// As [`plan_async`](Self::plan_async), from the manifest alone. If the reuse history is too
+    /// large to stand there, this merges no fragment that a recorded rewrite has made.
     pub fn plan(&self) -> Result<CompactionPlan> {
-        CompactionPlan::of(&self.dataset, &self.options)
+        let (manifest, blame) = (self.dataset.manifest(), |error| self.dataset.blame(error));
+        let ledger = match FragReuseLedger::external_file(manifest).map_err(blame)? {
+            None => Some(FragReuseLedger::of(manifest, None).map_err(blame)?),
+            Some(_) => None,
+        };
+        CompactionPlan::of(&self.dataset, ledger.as_ref(), &self.options)
     }
 
     async fn run(&self, change: Change) -> Result<CompactResult> {
-        let base = change.base();
-        let plan = CompactionPlan::of(base, &self.options)?;
-        if self.dry_run || plan.tasks.is_empty() {
-            let old = plan.tasks.iter().flat_map(|task| &task.fragments);
-            let added = plan.tasks.iter().map(|task| task.outputs).sum();
-            let removing = CompactResult::removing(base, old);
-            return Ok(CompactResult { fragments_added: added, files_added: added, ..removing });
+        let (base, catalog) = (change.base(), change.base().catalog().await?);
+        let tasks = CompactionPlan::of(base, Some(&catalog.ledger), &self.options)?.tasks;
+        let Some(defer) = tasks.first().map(|task| task.defer_remap) else {
+            return Ok(CompactResult::removing(base, []));
+        };
+        if self.dry_run {
+            let sources = Vec::from_iter(tasks.iter().map(|task| commit::ids(&task.fragments)));
+            let work = IndexWork::of(base, &sources, defer).await?;
+            let removing = CompactResult::removing(base, tasks.iter().flat_map(|t| &t.fragments));
+            return Ok(removing.adding(tasks.iter().map(CompactionTask::expected).sum(), work));
         }
-        commit(&change, rewrite::all(&change, &plan.tasks).await?, self.message.clone()).await
+        let groups = rewrite::all(&change, &tasks, &self.reporter).await?;
+        commit::commit(&change, groups, defer, &self.reporter, self.message.clone()).await
     }
 }
 
@@ -208,48 +221,12 @@ impl CompactionTask {
     /// Writes the new files, and commits nothing. `table` may be at any version.
     pub async fn execute(&self, table: &Dataset) -> Result<RewriteResult> {
         let change = Change::new(&at(table, self.read_version).await?)?;
-        let written = rewrite::all(&change, std::slice::from_ref(self)).await;
+        let written = rewrite::all(&change, std::slice::from_ref(self), &Reporter::default()).await;
         let group = change.litter.hand_over(written).await?.remove(0);
-        Ok(RewriteResult { read_version: self.read_version, group })
-    }
-}
-
-impl RewriteResult {
-    /// The version that the task read.
-    pub fn read_version(&self) -> u64 {
-        self.read_version
-    }
-
-    /// The fragments that it read and those that it wrote.
-    pub fn group(&self) -> &RewriteGroup {
-        &self.group
-    }
-}
-
-impl CompactResult {
-    fn removing<'a>(dataset: &Dataset, old: impl IntoIterator<Item = &'a Fragment>) -> Self {
-        let files = |each: &Fragment| each.all_files().count() + each.deletion_file().iter().len();
-        let (fragments_removed, files_removed) = old
-            .into_iter()
-            .fold((0, 0), |(count, all), each| (count + 1, all + files(each) as u64));
-        let dataset = dataset.clone();
-        Self { dataset, fragments_removed, fragments_added: 0, files_removed, files_added: 0 }
+        Ok(RewriteResult { read_version: self.read_version, group, defer_remap: self.defer_remap })
     }
 }
 
 async fn at(table: &Dataset, version: u64) -> Result<Dataset> {
     if table.version() == version { Ok(table.clone()) } else { table.checkout(version).await }
-}
-
-/// The commit numbers the new fragments, so no version is spent on reserving ids.
-async fn commit(
-    change: &Change,
-    groups: Vec<RewriteGroup>,
-    message: Option<String>,
-) -> Result<CompactResult> {
-    let removing =
-        CompactResult::removing(change.base(), groups.iter().flat_map(|g| &g.old_fragments));
-    let added = groups.iter().map(|group| group.new_fragments.len() as u64).sum();
-    let dataset = change.commit(Operation::rewrite(groups)).message(message).await?;
-    Ok(CompactResult { dataset, fragments_added: added, files_added: added, ..removing })
 }

@@ -8,6 +8,35 @@ use pennon_format::{FileVersion, FragmentId};
 use crate::write::Limits;
 use crate::{Dataset, Error, Result};
 
+/// How a compaction makes its files. As text, these have pylance's names.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CompactionMode {
+    /// `reencode`: decodes the rows and encodes them again, in full pages.
+    #[default]
+    Reencode,
+    /// `try_binary_copy`: copies pages as they are in each task that allows it.
+    TryBinaryCopy,
+    /// `force_binary_copy`: copies pages, and refuses a plan with a task that does not allow it.
+    ForceBinaryCopy,
+}
+
+impl FromStr for CompactionMode {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match &*name.to_ascii_lowercase() {
+            "reencode" => Ok(Self::Reencode),
+            "try_binary_copy" => Ok(Self::TryBinaryCopy),
+            "force_binary_copy" => Ok(Self::ForceBinaryCopy),
+            _ => Err(Error::invalid(format_args!(
+                "compaction_mode must be reencode, try_binary_copy or force_binary_copy, not \
+                 {name:?}"
+            ))),
+        }
+    }
+}
+
 /// What the caller set, under the names of the table's settings.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Options {
@@ -21,6 +50,9 @@ pub(super) struct Options {
     pub(super) max_source_rows: Option<u64>,
     pub(super) max_source_bytes: Option<u64>,
     pub(super) data_storage_version: Option<FileVersion>,
+    pub(super) defer_index_remap: Option<bool>,
+    pub(super) compaction_mode: Option<CompactionMode>,
+    pub(super) soft_budget: Option<bool>,
     pub(super) excluded: BTreeSet<FragmentId>,
 }
 
@@ -33,7 +65,11 @@ pub(super) struct Settings {
     pub(super) max_overlays: usize,
     /// The fragments, rows and bytes that one plan may read.
     pub(super) budget: [u64; 3],
+    /// Whether the first task may exceed it.
+    pub(super) soft_budget: bool,
     pub(super) file_version: FileVersion,
+    pub(super) defer_remap: bool,
+    pub(super) mode: CompactionMode,
 }
 
 impl Options {
@@ -65,6 +101,12 @@ impl Options {
         if threshold.is_nan() || threshold < 0.0 {
             return Err(Error::invalid("materialize_deletions_threshold must be 0 or more"));
         }
+        let given = self.soft_budget.map(|soft| String::from(if soft { "soft" } else { "hard" }));
+        let soft_budget = match setting(given, table.config(), "source_budget_mode")?.as_deref() {
+            None | Some("hard") => false,
+            Some("soft") => true,
+            Some(_) => return Err(Error::invalid("source_budget_mode must be hard or soft")),
+        };
         Ok(Settings {
             target_rows: positive!(target_rows_per_fragment, Limits::default().rows),
             max_bytes,
@@ -81,6 +123,9 @@ impl Options {
                 positive!(max_source_bytes, u64::MAX),
             ],
             file_version: setting!(data_storage_version, table.file_version()),
+            soft_budget,
+            defer_remap: setting!(defer_index_remap, false),
+            mode: setting!(compaction_mode, CompactionMode::default()),
         })
     }
 }

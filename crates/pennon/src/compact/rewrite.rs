@@ -1,7 +1,8 @@
 //! Copies the live rows of runs of fragments into new files, with their lineage.
 //!
-//! Each output is one scan that feeds one writer. Both use all cores and bounded memory, so large
-//! outputs go one at a time, and only small ones, which mostly wait for the store, side by side.
+//! Unless its pages are copied, an output is one scan that feeds one writer. Both use all cores and
+//! bounded memory, so large outputs go one at a time, and only small ones, which mostly wait for the
+//! store, side by side.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -9,15 +10,18 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use arrow_array::cast::AsArray;
 use arrow_array::types::UInt64Type;
 use futures::{StreamExt, TryStreamExt, stream};
-use pennon_format::Schema;
+use pennon_format::{Field, Schema};
 use pennon_table::{Fragment, LineageColumn, Placement, RewriteGroup, Sequence, SpillPolicy};
 
-use super::CompactionTask;
+use super::copy::join_fragments;
+use super::{CompactionTask, plan};
 use crate::commit::Change;
+use crate::progress::{Reporter, Stage};
 use crate::read::lineage_field;
+use crate::recluster::Cluster;
 use crate::tasks::{Spawned, workers};
 use crate::write::Limits;
-use crate::{Dataset, Error, Result, Scan};
+use crate::{Dataset, Error, Result, Scan, Source};
 
 /// The stored bytes, and the number, of the outputs that may be under way together.
 const BYTES_AT_ONCE: u64 = 8 << 20;
@@ -26,26 +30,40 @@ const OUTPUTS_AT_ONCE: u64 = 16;
 const LINEAGE_ROWS: usize = 1 << 16;
 
 /// One group for each task. When this returns, even with an error, nothing is still being written.
-pub(super) async fn all(change: &Change, tasks: &[CompactionTask]) -> Result<Vec<RewriteGroup>> {
+pub(super) async fn all(
+    change: &Change,
+    tasks: &[CompactionTask],
+    reporter: &Reporter,
+) -> Result<Vec<RewriteGroup>> {
     let mut outputs = Vec::new();
     for (place, task) in tasks.iter().enumerate() {
         let mut change = change.clone();
         change.files.options.version = task.file_version;
         change.files.limits = Limits { bytes: task.max_bytes, keys: true, ..Limits::NONE };
-        let (start, rows) = (first_row(change.base(), task)?, task.rows());
+        let (mut start, rows) = (first_row(change.base(), task)?, task.rows());
+        if task.copies_pages {
+            for run in task.copied_runs() {
+                let rows = start..start + plan::rows(run);
+                start = rows.end;
+                outputs.push((place, Output { change: change.clone(), rows, copied: run.into() }));
+            }
+            continue;
+        }
         let cut = |n: u64| start + n * (rows / task.outputs) + n.min(rows % task.outputs);
-        outputs.extend((0..task.outputs).map(|n| (place, change.clone(), cut(n)..cut(n + 1))));
+        let output = |rows| Output { change: change.clone(), rows, copied: Vec::new() };
+        outputs.extend((0..task.outputs).map(|n| (place, output(cut(n)..cut(n + 1)))));
     }
+    let stage = &reporter.start("compacting", tasks.iter().map(CompactionTask::rows).sum());
     let largest = tasks.iter().map(|task| task.bytes() / task.outputs.max(1)).max();
     let at_once =
         BYTES_AT_ONCE.checked_div(largest.unwrap_or(0)).unwrap_or(1).clamp(1, OUTPUTS_AT_ONCE);
 
     let failed = &AtomicBool::new(false);
-    let write = |(place, change, rows)| async move {
+    let write = |(place, output): (usize, Output)| async move {
         let written = match (failed.load(Relaxed), workers()) {
             (true, _) => Ok(Vec::new()),
-            (false, 0) => output(change, rows).await,
-            (false, _) => Spawned::new(output(change, rows)).await,
+            (false, 0) => output.write(stage.clone()).await,
+            (false, _) => Spawned::new(output.write(stage.clone())).await,
         };
         failed.fetch_or(written.is_err(), Relaxed);
         (place, written)
@@ -57,6 +75,12 @@ pub(super) async fn all(change: &Change, tasks: &[CompactionTask]) -> Result<Vec
     let mut groups: Vec<_> = tasks.iter().map(group).collect();
     for (place, fragments) in written {
         groups[place].new_fragments.extend(fragments?);
+    }
+    for RewriteGroup { old_fragments, new_fragments, .. } in &mut groups {
+        let each = old_fragments.iter().map(|old| Cluster::of(change.base().manifest(), old));
+        if let Some(cluster) = each.reduce(|all, next| all?.join(&next?)).flatten() {
+            new_fragments.iter_mut().for_each(|new| *new = cluster.mark(new));
+        }
     }
     Ok(groups)
 }
@@ -74,36 +98,64 @@ fn first_row(base: &Dataset, task: &CompactionTask) -> Result<u64> {
     Ok(base.0.starts[first])
 }
 
-/// Writes the table's live `rows` as one fragment, or as more if they do not fit one file.
-async fn output(change: Change, rows: Range<u64>) -> Result<Vec<Fragment>> {
-    let base = change.base();
-    let (mut scan, mut schema) =
-        (Scan::new(base.clone(), rows), Schema::clone(base.manifest().schema()));
-    if !base.has_stable_row_ids() {
-        return change.write_fragments(scan.stream().await?.into()).await;
-    }
-    let policy = SpillPolicy::of(base.config())?;
-    // Whether a sequence goes into the file depends on its size, so it is read ahead of the rows.
-    let (mut inline, mut spilled) = (Vec::new(), Vec::new());
-    for (column, values) in LineageColumn::ALL.into_iter().zip(lineage(scan.clone()).await?) {
-        match policy != SpillPolicy::Never && policy.spills(values.encoded_len(column)) {
-            true => spilled.push(column),
-            false => inline.push((column, values)),
-        }
-    }
-    if !spilled.is_empty() {
-        schema.fields.extend(spilled.iter().copied().map(lineage_field));
-        let quoted =
-            schema.fields.iter().map(|field| format!("`{}`", field.name.replace('`', "``")));
-        scan = scan.nested_columns(quoted);
-    }
-    let written = change.write_fragments_of(&schema, scan.stream().await?.into()).await?;
+/// Some of the table's live rows, which become one fragment, or more if they do not fit one file.
+struct Output {
+    change: Change,
+    rows: Range<u64>,
+    /// The fragments that hold them, if their pages are copied.
+    copied: Vec<Fragment>,
+}
 
+impl Output {
+    async fn write(self, stage: Stage) -> Result<Vec<Fragment>> {
+        let Self { change, rows, copied } = self;
+        let base = change.base();
+        let (mut scan, mut schema) =
+            (Scan::new(base.clone(), rows), Schema::clone(base.manifest().schema()));
+        // Whether a sequence goes into the file depends on its size, so it is read ahead of the
+        // rows. Beside copied pages it stays inline, and the commit spills it if need be.
+        let (mut inline, mut spilled) = (Vec::new(), Vec::new());
+        if base.has_stable_row_ids() {
+            let policy = SpillPolicy::of(base.config())?;
+            let may_spill = policy != SpillPolicy::Never && copied.is_empty();
+            for (column, values) in LineageColumn::ALL.into_iter().zip(lineage(scan.clone()).await?)
+            {
+                match may_spill && policy.spills(values.encoded_len(column)) {
+                    true => spilled.push(column),
+                    false => inline.push((column, values)),
+                }
+            }
+        }
+        if !spilled.is_empty() {
+            schema.fields.extend(spilled.iter().copied().map(lineage_field));
+            scan = scan.nested_columns(schema.fields.iter().map(quoted));
+        }
+        let written = if copied.is_empty() {
+            let rows = Source::from(scan.stream().await?);
+            let rows = rows.watched(move |batch| stage.advance(batch.num_rows() as u64));
+            change.write_fragments_of(&schema, rows).await?
+        } else {
+            vec![join_fragments(&change, &copied, &stage).await?]
+        };
+        Ok(with_lineage(written, &inline, &spilled))
+    }
+}
+
+/// The name of a top-level field, as a scan takes it.
+pub(super) fn quoted(field: &Field) -> String {
+    format!("`{}`", field.name.replace('`', "``"))
+}
+
+fn with_lineage(
+    written: Vec<Fragment>,
+    inline: &[(LineageColumn, Sequence)],
+    spilled: &[LineageColumn],
+) -> Vec<Fragment> {
     let (whole, mut start) = (written.len() == 1, 0);
-    let with_lineage = |mut fragment: Fragment| {
+    let give = |mut fragment: Fragment| {
         let offsets = start..start + fragment.physical_rows();
         start = offsets.end;
-        for (column, values) in &inline {
+        for (column, values) in inline {
             let stored = match whole {
                 true => values.encode(*column),
                 false => part(values, offsets.clone()).encode(*column),
@@ -112,7 +164,7 @@ async fn output(change: Change, rows: Range<u64>) -> Result<Vec<Fragment>> {
         }
         spilled.iter().fold(fragment, |each, &column| each.with_lineage(column, Placement::Spilled))
     };
-    Ok(written.into_iter().map(with_lineage).collect())
+    written.into_iter().map(give).collect()
 }
 
 /// The three sequences of the rows that `scan` gives.

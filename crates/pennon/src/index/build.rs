@@ -91,7 +91,7 @@ impl Workshop {
         stage: &Stage,
     ) -> Result<IndexSegment> {
         let (id, folder) = new_folder(self.change.litter.clone());
-        let files = self.read_into(folder, recipe, fragments, stage).await?;
+        let files = self.read_into(folder, recipe, fragments, None, stage).await?;
         Ok(recipe.segment(id, self.base().version(), fragments.into(), files))
     }
 
@@ -101,6 +101,7 @@ impl Workshop {
         folder: Folder,
         recipe: &Recipe,
         fragments: &[FragmentId],
+        moves: Option<&dyn IdMap>,
         stage: &Stage,
     ) -> Result<Vec<StoredFile>> {
         let (base, by_id) = (self.base(), recipe.domain() == IdDomain::RowId);
@@ -118,9 +119,22 @@ impl Workshop {
         let mut builder = builder?;
         while let Some(batch) = next? {
             let rows = batch.num_rows() as u64;
+            let ids = batch.column(1).as_primitive::<UInt64Type>().values().clone();
+            let mut moved = Vec::new();
+            if let Some(moves) = moves {
+                moved.extend_from_slice(&ids);
+                moves.map(&mut moved).await?;
+            }
             let pushed = unblock(move || {
-                let ids = batch.column(1).as_primitive::<UInt64Type>().values();
-                builder.push(batch.column(0), ids).map(|()| builder)
+                if moved.is_empty() {
+                    return builder.push(batch.column(0), &ids).map(|()| builder);
+                }
+                let mut start = 0;
+                for ids in moved.chunk_by(|a, b| a >> 32 == b >> 32) {
+                    builder.push(&batch.column(0).slice(start, ids.len()), ids)?;
+                    start += ids.len();
+                }
+                Ok(builder)
             });
             let (pushed, read) = join(pushed, batches.try_next()).await;
             (builder, next) = (pushed?, read);
@@ -153,9 +167,7 @@ impl Workshop {
             coverage |= &segment.coverage;
         }
         if !read.is_empty() {
-            let folder = self.scratch_folder()?;
-            let files = self.read_into(folder.clone(), recipe, &read, stage).await?;
-            inputs.push(Input { folder: folder.with_files(files), map: Arc::new(Unchanged) });
+            inputs.push(self.input(recipe, &read, None, stage).await?);
         }
         let all = Vec::from_iter(coverage.iter().map(FragmentId));
         match self.merge_inputs(recipe, inputs, &coverage).await {
@@ -165,6 +177,20 @@ impl Workshop {
                 Ok((merged?, read))
             }
         }
+    }
+
+    /// The rows of `fragments`, for a merge. With `moves`, which keeps their order, they have the
+    /// addresses that a rewrite is about to give them.
+    pub(crate) async fn input(
+        &self,
+        recipe: &Recipe,
+        fragments: &[FragmentId],
+        moves: Option<&dyn IdMap>,
+        stage: &Stage,
+    ) -> Result<Input> {
+        let folder = self.scratch_folder()?;
+        let files = self.read_into(folder.clone(), recipe, fragments, moves, stage).await?;
+        Ok(Input { folder: folder.with_files(files), map: Arc::new(Unchanged) })
     }
 
     /// A segment with what the maps of `inputs` keep, which must be all the rows of `coverage`. For

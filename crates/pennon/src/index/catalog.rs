@@ -180,7 +180,7 @@ impl Dataset {
     }
 
     /// Names this version's manifest as the place of a fault.
-    pub(super) fn blame(&self, error: pennon_format::Error) -> crate::Error {
+    pub(crate) fn blame(&self, error: pennon_format::Error) -> crate::Error {
         error.within(self.0.version.path(self.store())).into()
     }
 }

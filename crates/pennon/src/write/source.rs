@@ -58,6 +58,12 @@ impl Source {
         Self { schema, groups: groups.boxed() }
     }
 
+    /// The same, with `see` called for each batch that is taken.
+    pub(crate) fn watched(self, see: impl Fn(&RecordBatch) + Send + 'static) -> Self {
+        let groups = self.groups.inspect_ok(move |group| group.iter().for_each(&see));
+        Self { groups: groups.boxed(), ..self }
+    }
+
     pub(crate) fn schema(&self) -> &Schema {
         &self.schema
     }

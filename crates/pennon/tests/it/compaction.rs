@@ -1,5 +1,5 @@
 use pennon::engine::{LineageColumn, Operation, Placement, RoaringBitmap};
-use pennon::{Dataset, Error, FileVersion, FragmentId};
+use pennon::{CompactionMode, Dataset, Error, FileVersion, FragmentId};
 use rstest::rstest;
 
 use crate::*;
@@ -132,6 +132,30 @@ async fn lineage_is_carried(
     }
 }
 
+#[rstest]
+#[tokio::test]
+async fn copied_pages_keep_rows_and_lineage(
+    #[values(&[][..], &[SPILL, NO_BUDGET][..])] config: &[(&str, &str)],
+) {
+    let table = configured(&table(&memory(), &[3000, 5000, 70, 900], true).await, config).await;
+    let compact = |mode| table.compact().target_rows_per_fragment(100_000).mode(mode);
+    let refused = compact(CompactionMode::ForceBinaryCopy).file_version(FileVersion::V2_0).await;
+    assert!(refused.unwrap_err().to_string().contains("no file of version 2.0"));
+    let fallback = compact(CompactionMode::TryBinaryCopy).file_version(FileVersion::V2_0);
+    assert!(!fallback.plan().unwrap().tasks[0].copies_pages());
+    assert!(compact(CompactionMode::TryBinaryCopy).plan().unwrap().tasks[0].copies_pages());
+
+    let done = compact(CompactionMode::ForceBinaryCopy).await.unwrap().dataset;
+    assert_eq!(sizes(&done), [8970]);
+    assert_eq!(with_lineage(&done).await, with_lineage(&table).await);
+    assert_eq!(
+        ids(done.scan().filter("text IS NULL")).await,
+        Vec::from_iter((0..8970).step_by(10))
+    );
+    let placement = done.fragments().next().unwrap().record().lineage(LineageColumn::RowId);
+    assert_eq!(placement == Placement::Spilled, !config.is_empty());
+}
+
 #[tokio::test]
 async fn overlays_are_folded() {
     let table = table(&memory(), &[10], true).await;
@@ -175,14 +199,14 @@ async fn tasks_run_apart_and_commit_together() {
 async fn a_stale_compaction_leaves_nothing_or_starts_again() {
     let folder = tempfile::tempdir().unwrap();
     let stale = Dataset::write(folder.path(), rows(0..40)).max_rows_per_file(10).await.unwrap();
-    stale.delete("id < 5").await.unwrap();
+    stale.delete("id < 10").await.unwrap();
     let files = files_under(folder.path());
     let error = stale.compact().conflict_retries(0).await.unwrap_err();
-    assert!(error.to_string().contains("changed rows of fragment 0"), "{error}");
+    assert!(error.to_string().contains("removed fragment 0"), "{error}");
     assert_eq!(files_under(folder.path()), files);
 
     let done = stale.compact().await.unwrap().dataset;
-    assert_eq!((sizes(&done), ids(done.scan()).await), (vec![35], Vec::from_iter(5..40)));
+    assert_eq!((sizes(&done), ids(done.scan()).await), (vec![30], Vec::from_iter(10..40)));
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 
 mod answers;
 mod building;
+mod compaction;
 mod guard;
 mod rewrites;
 mod upkeep;

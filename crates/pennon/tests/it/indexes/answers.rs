@@ -166,7 +166,7 @@ async fn an_index_stays_right_through_changes(
 
     let compacted = fresh.compact().await.unwrap().dataset;
     check(&compacted, kind, questions, "compacted").await;
+    assert_eq!(compacted.indexes().await.unwrap()[0].unindexed_rows, 0);
     let fresh = compacted.optimize_indexes().await.unwrap().dataset;
-    assert_eq!(fresh.indexes().await.unwrap()[0].unindexed_rows, 0);
     check(&fresh, kind, questions, "optimised again").await;
 }

@@ -1,0 +1,58 @@
+//! Which fragments can become one without an index losing their rows.
+
+use std::collections::BTreeMap;
+
+use pennon_format::{FragmentId, Result};
+use pennon_index::IdDomain;
+use pennon_table::{FragReuseLedger, Fragment, IndexEntry, Manifest};
+use roaring::RoaringBitmap;
+
+use super::options::Settings;
+
+/// Sets of fragments. A group lies wholly inside each or wholly outside.
+pub(super) struct Borders(Vec<RoaringBitmap>);
+
+impl Borders {
+    /// Without the `ledger`, nothing is merged with a fragment that the history has made.
+    pub(super) fn of(
+        manifest: &Manifest,
+        ledger: Option<&FragReuseLedger>,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let (mut indexes, mut sets) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        let (entries, empty) = (manifest.indices()?, FragReuseLedger::default());
+        for entry in &entries {
+            if !entry.is_system() {
+                indexes.entry(entry.name()).or_default().push(entry);
+            } else if entry.is_fragment_reuse() && ledger.is_none() {
+                let made = entry.bitmap()?.unwrap_or_default() & manifest.fragment_ids();
+                sets.extend(made.iter().map(|id| RoaringBitmap::from([id])));
+            }
+        }
+        let rows = |ids: &RoaringBitmap| {
+            let fragments = ids.iter().filter_map(|id| manifest.fragment(FragmentId(id)));
+            fragments.map(|fragment| u64::from(fragment.live_rows())).sum::<u64>()
+        };
+        let stable = manifest.has_stable_row_ids();
+        let is_remapped = |entry: &&IndexEntry| match entry.kind().and(entry.domain()) {
+            Some(domain) if stable => domain == IdDomain::Address,
+            known => known.is_some() && !settings.defer_remap,
+        };
+        for segments in indexes.into_values() {
+            // A remap can merge segments. Large ones stay apart, or all might end as one.
+            let (merges, mut small) = (segments.iter().all(is_remapped), RoaringBitmap::new());
+            for own in ledger.unwrap_or(&empty).coverage(manifest, segments)? {
+                match merges && rows(&own.fragments) < settings.target_rows {
+                    true => small |= own.fragments,
+                    false => sets.push(own.fragments),
+                }
+            }
+            sets.push(small);
+        }
+        Ok(Self(sets))
+    }
+
+    pub(super) fn separate(&self, a: &Fragment, b: &Fragment) -> bool {
+        self.0.iter().any(|ids| ids.contains(a.id().0) != ids.contains(b.id().0))
+    }
+}
