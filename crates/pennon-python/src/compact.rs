@@ -1,7 +1,10 @@
 //! Compaction, in one call or as tasks. Plans, tasks and results are bytes in Python.
 
 use pennon::engine::FragmentRecord;
-use pennon::{Compact, CompactResult, CompactionPlan, CompactionTask, FragmentId, RewriteResult};
+use pennon::{
+    Compact, CompactResult, CompactionMode, CompactionPlan, CompactionTask, FragmentId,
+    RewriteResult,
+};
 use pyo3::prelude::*;
 
 use crate::engine::FragmentEntry;
@@ -71,7 +74,7 @@ impl Settings {
             defer_index_remap
         );
         if let Some(mode) = self.compaction_mode {
-            compact = compact.mode(mode.parse().or_raise()?);
+            compact = compact.mode(mode.parse::<CompactionMode>().or_raise()?);
         }
         if let Some(version) = self.data_storage_version {
             compact = compact.file_version(file_version(&version)?);

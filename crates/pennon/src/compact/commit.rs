@@ -82,7 +82,7 @@ pub(super) async fn commit(
         group.moves = Some(RowMoves::InOrder(deleted));
     }
     let sources = Vec::from_iter(groups.iter().map(|group| ids(&group.old_fragments)));
-    let (mut work, mut remapped) = (IndexWork::of(base, &sources, defer).await?, Vec::new());
+    let (work, mut remapped) = (IndexWork::of(base, &sources, defer).await?, Vec::new());
     if !work.remapped().is_empty() {
         reserve(base, &mut groups).await?;
         remapped = work.run(change, &groups, reporter).await?;

@@ -108,7 +108,7 @@ impl IndexWork {
 
     /// Writes the new segments. The groups have their moves, and their new fragments have ids.
     pub(super) async fn run(
-        &mut self,
+        &self,
         change: &Change,
         groups: &[RewriteGroup],
         reporter: &Reporter,
@@ -117,22 +117,13 @@ impl IndexWork {
         let workshop = Workshop::new(change, &BuildOptions::default())?;
         let total = self.jobs.iter().map(|job| rows(base, &job.coverage)).sum();
         let (stage, mut remapped) = (reporter.start("remapping", total), Vec::new());
-        for job in std::mem::take(&mut self.jobs) {
-            match job.run(base, &workshop, groups, &moves, &stage).await {
-                Ok(segment) => {
-                    remapped.push(segment);
-                    self.jobs.push(job);
-                }
-                // An old layout shows only when its files are read.
-                Err(Error::Unsupported { .. }) => {
-                    self.recorded = !base.has_stable_row_ids();
-                    if !self.recorded || job.segments.len() > 1 {
-                        self.warnings.push(uncovered(&job.name));
-                    }
-                    stage.advance(rows(base, &job.coverage));
-                }
-                Err(error) => return Err(error),
-            }
+        for job in &self.jobs {
+            let run = |reread| job.run(base, &workshop, (groups, &moves), reread, &stage);
+            remapped.push(match run(false).await {
+                // A layout that is too old to merge shows only when its files are read.
+                Err(Error::Unsupported { .. }) => run(true).await?,
+                done => done?,
+            });
         }
         Ok(remapped)
     }
@@ -151,12 +142,13 @@ fn rows(base: &Dataset, ids: &RoaringBitmap) -> u64 {
 }
 
 impl Job {
+    /// With `reread`, all comes from the table and nothing from the old segments.
     async fn run(
         &self,
         base: &Dataset,
         workshop: &Workshop,
-        groups: &[RewriteGroup],
-        moves: &Arc<Moves>,
+        (groups, moves): (&[RewriteGroup], &Arc<Moves>),
+        reread: bool,
         stage: &Stage,
     ) -> Result<Remapped> {
         let (mut stays, mut moved, mut made) = (self.coverage.clone(), Vec::new(), Vec::new());
@@ -170,7 +162,8 @@ impl Job {
         // A zone is a stretch of addresses, so those of rows that move are made again.
         let zones = self.kind == IndexKind::ZoneMap;
         let (mut inputs, mut merged) = (Vec::new(), self.coverage.clone());
-        if zones && (stays.is_empty() || self.segments.iter().any(|each| each.derived.lags)) {
+        let lags = self.segments.iter().any(|each| each.derived.lags);
+        if reread || zones && (lags || stays.is_empty()) {
             let fragments = Vec::from_iter(stays.iter().map(FragmentId));
             inputs.push(workshop.input(&self.recipe, &fragments, None, stage).await?);
             merged -= &stays;
@@ -185,7 +178,7 @@ impl Job {
                 inputs.push(Input { folder: segment.folder.uncached(), map });
             }
         }
-        if zones {
+        if reread || zones {
             inputs.push(workshop.input(&self.recipe, &moved, Some(&**moves), stage).await?);
             merged -= RoaringBitmap::from_iter(moved.iter().map(|id| id.0));
         }
