@@ -16,7 +16,7 @@ use crate::column::{Column, page_type_url};
 use crate::copy::ReadPage;
 use crate::global_buffer::ReadGlobalBuffer;
 use crate::statistics::ReadStatistics;
-use crate::tail::{ReadTail, Tail};
+use crate::tail::{FIRST_READ, ReadTail, Tail};
 use crate::{FieldPlan, FieldRead, StoredPage};
 
 /// An open Lance data file. Share one between threads and keep it: column metadata, chunk indexes
@@ -45,7 +45,13 @@ pub struct PageSummary {
 impl FileReader {
     /// Reads and verifies the metadata of a file of `file_size` bytes, as a rule in one round.
     pub fn open(file_size: u64) -> impl Task<Output = Self> + Send + use<> {
-        Open(ReadTail::new(file_size))
+        Open(ReadTail::new(file_size, FIRST_READ))
+    }
+
+    /// As [`open`](Self::open), for storage on which a second round costs less than needless bytes,
+    /// such as a local disk. It starts with less of a small file, whose metadata is short as a rule.
+    pub fn open_nearby(file_size: u64) -> impl Task<Output = Self> + Send + use<> {
+        Open(ReadTail::new(file_size, (file_size / 32).clamp(FIRST_READ / 8, FIRST_READ)))
     }
 
     /// The version of the format that the file is in.

@@ -20,7 +20,7 @@ const SEAL_VERSION: u32 = 1;
 /// An entry of the column table or the global buffer table: a position and a size.
 const ENTRY_SIZE: u64 = 16;
 /// Holds the whole tail of most files, which then open in one read.
-const FIRST_READ: u64 = 64 << 10;
+pub(crate) const FIRST_READ: u64 = 64 << 10;
 
 /// A file's verified metadata, still serialized.
 #[derive(Debug)]
@@ -174,13 +174,14 @@ fn decode<M: Message + Default>(bytes: &[u8], what: &str) -> Result<M> {
 /// Reads a [`Tail`], reaching further back until it has all of it.
 pub(crate) struct ReadTail {
     file_size: u64,
+    first_read: u64,
     /// The end of the file, as far as it has been read.
     bytes: Vec<u8>,
 }
 
 impl ReadTail {
-    pub(crate) fn new(file_size: u64) -> Self {
-        Self { file_size, bytes: Vec::new() }
+    pub(crate) fn new(file_size: u64, first_read: u64) -> Self {
+        Self { file_size, first_read, bytes: Vec::new() }
     }
 }
 
@@ -190,7 +191,7 @@ impl Task for ReadTail {
     fn advance(&mut self, fetched: &[Fetched<'_>]) -> Result<Step<Tail>> {
         let need = |range: Range<u64>| Ok(Step::Need(vec![range.into()]));
         let Some(more) = fetched.first() else {
-            return need(self.file_size.saturating_sub(FIRST_READ)..self.file_size);
+            return need(self.file_size.saturating_sub(self.first_read)..self.file_size);
         };
         let bytes = [more, &self.bytes[..]].concat();
         let footer = Footer::parse(&bytes, self.file_size)?;

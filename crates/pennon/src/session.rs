@@ -60,7 +60,10 @@ impl OpenFile {
         counters: Option<&IoCounters>,
     ) -> Result<Arc<Self>> {
         let file = key.store.open(&key.path, size).await?;
-        let reader = file.run(FileReader::open(file.size()), counters).await?;
+        let reader = match key.store.is_local() {
+            true => file.run(FileReader::open_nearby(file.size()), counters).await?,
+            false => file.run(FileReader::open(file.size()), counters).await?,
+        };
         Ok(Arc::new(Self { file, reader, key, allowance: AtomicUsize::new(0) }))
     }
 
