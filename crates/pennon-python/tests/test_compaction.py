@@ -44,7 +44,12 @@ def test_copied_pages_are_read_by_both_and_verified(uri, library, version):
         assert_same(each.dataset(uri).to_table(), expected)
         assert_same(each.dataset(uri).take([4999, 5000]), expected.slice(4999, 2))
     lance.dataset(uri).validate()
-    for predicate in ["id = 5001", "holes IS NULL", "holes > 7000", "point.x BETWEEN 4090 AND 8200"]:
+    for predicate in [
+        "id = 5001",
+        "holes IS NULL",
+        "holes > 7000",
+        "point.x BETWEEN 4090 AND 8200",
+    ]:
         assert ids(table.to_table(filter=predicate)) == ids(
             lance.dataset(uri).to_table(filter=predicate)
         )
@@ -129,4 +134,4 @@ def test_foreign_indexes_keep_working(uri, caplog, kind, predicate, stable):
     assert lost == ("text_idx" in caplog.text)
     if not stable:
         assert not lost
-        assert scan_with_stats(theirs, filter=predicate)[1].indices_loaded > 0
+        assert scan_with_stats(lance.dataset(uri), filter=predicate)[1].indices_loaded > 0

@@ -22,7 +22,15 @@ from ._handle import Handle
 from ._index_arguments import ProgressCallback, log, refusals, resources
 from .recluster import Reclustering
 
-__all__ = ["Compaction", "CompactionMetrics", "CompactionOptions", "CompactionPlan", "CompactionTask", "RewriteResult", "DatasetOptimizer"]
+__all__ = [
+    "Compaction",
+    "CompactionMetrics",
+    "CompactionOptions",
+    "CompactionPlan",
+    "CompactionTask",
+    "RewriteResult",
+    "DatasetOptimizer",
+]
 
 
 class DatasetOptimizer(Reclustering):
