@@ -131,6 +131,17 @@ def test_a_filter_gives_what_daft_alone_gives(uri, scans, at):
     assert at >= len(PUSHED) or scans[0][1] < len(AWKWARD)
 
 
+def test_dictionaries_are_read_as_their_values_and_appended_to(uri, scans):
+    words = pa.array(["a", "b", None]).dictionary_encode()
+    lists = pa.ListArray.from_arrays([0, 1, 3, 3], words)
+    rows = pa.table({"w": words, "s": pa.StructArray.from_arrays([lists], ["l"])})
+    pennon.write_dataset(rows, uri)
+    frame = pennon.daft.read_lance(uri).where(col("w") == "b")
+    appended = pennon.daft.write_lance(frame, uri, mode="append").to_table()
+    assert appended.to_pylist() == [*rows.to_pylist(), {"w": "b", "s": {"l": ["b", None]}}]
+    assert (appended.schema, scans) == (rows.schema, [(["w", "s"], 1)])
+
+
 def test_io_config_becomes_storage_options():
     s3 = daft.io.S3Config(endpoint_url="http://127.0.0.1:1", key_id="a", access_key="b")
     config, uri = daft.io.IOConfig(s3=s3), "s3://bucket/table"

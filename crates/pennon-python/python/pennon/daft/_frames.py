@@ -19,6 +19,7 @@ from .._arguments import at_least
 from .._cluster.reading import Read, start_read
 from .._cluster.writing import Write, Written
 from .._dataset import LanceDataset
+from .._input import conform
 from .._scanner import Filter
 from .._writing import Location
 from ._filters import implied_by
@@ -68,10 +69,34 @@ def write_lance(
     return sink.committed
 
 
+def _plain(schema: pa.Schema) -> pa.Schema:
+    """With the type of its values in place of each dictionary, which Daft does not take."""
+    return pa.schema([_plain_field(field) for field in schema])
+
+
+def _plain_field(field: pa.Field) -> pa.Field:
+    kind = field.type
+    if pa.types.is_dictionary(kind):
+        kind = kind.value_type
+    elif pa.types.is_struct(kind):
+        kind = pa.struct([_plain_field(member) for member in kind])
+    elif pa.types.is_map(kind):
+        kind = pa.map_(
+            _plain_field(kind.key_field), _plain_field(kind.item_field), kind.keys_sorted
+        )
+    elif pa.types.is_list(kind):
+        kind = pa.list_(_plain_field(kind.value_field))
+    elif pa.types.is_large_list(kind):
+        kind = pa.large_list(_plain_field(kind.value_field))
+    elif pa.types.is_fixed_size_list(kind):
+        kind = pa.list_(_plain_field(kind.value_field), kind.list_size)
+    return field.with_type(kind)
+
+
 class _Source(DataSource):
     def __init__(self, read: Read, group_size: int) -> None:
         self._read, self._group_size = read, group_size
-        self._schema = daft.Schema.from_pyarrow_schema(read.schema)
+        self._schema = daft.Schema.from_pyarrow_schema(_plain(read.schema))
 
     @property
     def name(self) -> str:
@@ -82,7 +107,7 @@ class _Source(DataSource):
         return self._schema
 
     async def get_tasks(self, pushdowns: Pushdowns) -> AsyncIterator[DataSourceTask]:
-        read, schema = self._read, self._read.schema
+        read, schema = self._read, _plain(self._read.schema)
         if pushdowns.columns is not None:
             # The public form of this call fails on some expressions, such as a struct's member.
             tested = pushdowns._to_pypushdowns().filter_required_column_names()
@@ -106,7 +131,7 @@ class _ReadTask(DataSourceTask):
 
     @property
     def schema(self) -> daft.Schema:
-        return daft.Schema.from_pyarrow_schema(self._read.schema)
+        return daft.Schema.from_pyarrow_schema(_plain(self._read.schema))
 
     async def read(self) -> AsyncIterator[RecordBatch]:
         batches = self._batches()
@@ -114,9 +139,9 @@ class _ReadTask(DataSourceTask):
             yield batch
 
     def _batches(self) -> Iterator[RecordBatch]:
-        missing = self._limit
+        missing, schema = self._limit, _plain(self._read.schema)
         for found in self._read.batches():
-            batch = RecordBatch.from_arrow_record_batches([found], found.schema)
+            batch = RecordBatch.from_arrow_record_batches([conform(found, schema)], schema)
             if self._condition is not None:
                 batch = batch.filter(ExpressionsProjection([self._condition]))
             if missing is not None:
