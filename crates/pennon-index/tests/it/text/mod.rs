@@ -1,6 +1,7 @@
 //! Text segments. One thread writes the same bytes for the same documents in the same order, so a
 //! segment is right if it merges into what such a build of its documents gives.
 
+mod damage;
 mod merges;
 mod pylance;
 mod settings;
