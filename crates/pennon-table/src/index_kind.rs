@@ -31,8 +31,9 @@ pub enum IdDomain {
 }
 
 impl IndexKind {
-    const ALL: [Self; 5] =
-        [Self::BTree, Self::Bitmap, Self::LabelList, Self::ZoneMap, Self::Inverted];
+    /// Every kind.
+    pub const ALL: &[Self] =
+        &[Self::BTree, Self::Bitmap, Self::LabelList, Self::ZoneMap, Self::Inverted];
 
     /// The type of its details message.
     pub fn type_url(self) -> &'static str {
@@ -48,7 +49,7 @@ impl IndexKind {
     /// The kind whose details have this type, whatever stands before its last slash.
     pub fn from_type_url(url: &str) -> Option<Self> {
         let name = url.rsplit('/').next()?;
-        Self::ALL.into_iter().find(|kind| &kind.type_url()[1..] == name)
+        Self::ALL.iter().copied().find(|kind| &kind.type_url()[1..] == name)
     }
 
     /// What the files of a segment with this `index_version` hold, if that version is known.
@@ -95,7 +96,7 @@ impl FromStr for IndexKind {
     fn from_str(name: &str) -> Result<Self, Error> {
         let plain = |name: &str| name.replace(['_', '-'], "").to_ascii_uppercase();
         let wanted = plain(name);
-        let known = Self::ALL.into_iter().find(|kind| plain(&kind.to_string()) == wanted);
+        let known = Self::ALL.iter().copied().find(|kind| plain(&kind.to_string()) == wanted);
         known.or((wanted == "FTS").then_some(Self::Inverted)).ok_or_else(|| {
             Error::invalid(format_args!(
                 "pennon builds no index of type {name:?}; it builds BTREE, BITMAP, LABEL_LIST, \

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import logging
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -29,8 +28,6 @@ LOG = logging.getLogger("pennon")
 HINTS = {"index_cache_size", "num_workers", "storage_options"}
 UNSUPPORTED = {"analyzer": "text", "document_granularity": "row", "index_uuid": None}
 ZONE_ROWS = {"BTREE": "zone_size", "ZONEMAP": "rows_per_zone"}
-UNKNOWN_COLUMN = re.compile(r"\bno column named\b")
-UNSUITABLE_COLUMN = re.compile(r"\b[A-Z_]{5,} (index )?needs\b")
 
 
 @dataclass(frozen=True)
@@ -162,10 +159,22 @@ def refusals(index_name: str | None = None) -> Iterator[None]:
             raise
         raise UnknownNameError(*error.args) from None
     except InvalidInputError as error:
-        if UNKNOWN_COLUMN.search(str(error)):
-            raise UnknownNameError(*error.args) from None
-        if UNSUITABLE_COLUMN.search(str(error)):
-            raise UnsuitableColumnError(*error.args) from None
         if type(error) is InvalidInputError:
             raise IndexRefusedError(*error.args) from None
+        raise
+
+
+@contextmanager
+def column_refusals(table: _native.Table, column: str, kind: str | None = None) -> Iterator[None]:
+    """The same for a call that names a column, which may be unknown or not suit `kind`."""
+    try:
+        with refusals():
+            yield
+    except IndexRefusedError as error:
+        try:
+            kinds = _native.index_kinds(table, column)
+        except InvalidInputError as unknown:
+            raise UnknownNameError(*unknown.args) from None
+        if kind is not None and kind not in kinds:
+            raise UnsuitableColumnError(*error.args) from None
         raise

@@ -42,7 +42,8 @@ class LanceStats:
 
     def index_stats(self, index_name: str) -> dict[str, Any]:
         """An index's coverage, and what the files of each segment say of themselves."""
-        with refusals(index_name):
+        is_known = any(index["name"] == index_name for index in _native.indexes(self._table))
+        with refusals(None if is_known else index_name):
             index, stored = _native.index_statistics(self._table, index_name)
         segments = [json.loads(each or "{}") for each in stored]
         times = [each["created_at"] for each in index["segments"]]

@@ -9,7 +9,15 @@ from typing import Any, NoReturn, TypeVar
 from . import _native
 from ._arguments import check_others, optional
 from ._handle import Handle
-from ._index_arguments import IndexConfig, ProgressCallback, log, refusals, request, resources
+from ._index_arguments import (
+    IndexConfig,
+    ProgressCallback,
+    column_refusals,
+    log,
+    refusals,
+    request,
+    resources,
+)
 from ._segments import Index, records_of, segment_from
 from .indices import IndexPlan, IndexTask
 
@@ -51,7 +59,7 @@ class Indexes(Handle):
         wanted = request(column, index_type, name, replace, None, settings)
         wanted.like_pylance, wanted.train = True, bool(train)
         allowed = resources(memory_limit, spill_folder, progress_callback)
-        with refusals():
+        with column_refusals(self._table, wanted.column, wanted.kind):
             table, warnings = _native.create_index(self._table, wanted, allowed)
         self._move_to(table)
         log(warnings)
@@ -79,7 +87,7 @@ class Indexes(Handle):
         wanted = request(column, index_type, name, replace, fragment_ids, settings)
         wanted.fragment_group_size = optional(0, "fragment_group_size", fragment_group_size)
         allowed = resources(memory_limit, spill_folder, progress_callback)
-        with refusals():
+        with column_refusals(self._table, wanted.column, wanted.kind):
             table, warnings = _native.create_index(self._table, wanted, allowed)
         self._move_to(table)
         log(warnings)
@@ -98,7 +106,7 @@ class Indexes(Handle):
         """The work of `build_index`, as tasks to build anywhere and pass to `commit_index`."""
         wanted = request(column, index_type, name, replace, fragment_ids, settings)
         wanted.fragment_group_size = optional(0, "fragment_group_size", fragment_group_size)
-        with refusals():
+        with column_refusals(self._table, wanted.column, wanted.kind):
             name, tasks, stored, warnings = _native.plan_index(self._table, wanted)
         log(warnings)
         return IndexPlan(name, self._table.version(), [IndexTask(*task) for task in tasks], stored)
@@ -129,7 +137,7 @@ class Indexes(Handle):
         if fragment_ids is None:
             raise ValueError("create_index_uncommitted needs fragment_ids")
         allowed = resources(memory_limit, spill_folder, progress_callback)
-        with refusals():
+        with column_refusals(self._table, wanted.column, wanted.kind):
             return segment_from(_native.build_index_segment(self._table, wanted, allowed))
 
     def merge_existing_index_segments(self, segments: Iterable[Index]) -> Index:
@@ -142,7 +150,7 @@ class Indexes(Handle):
     ) -> Same:
         """Adds segments to an index. They replace those whose fragments they cover."""
         records = records_of(segments)
-        with refusals():
+        with column_refusals(self._table, column):
             self._move_to(_native.commit_index_segments(self._table, index_name, column, records))
         return self
 

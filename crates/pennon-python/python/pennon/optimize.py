@@ -28,8 +28,8 @@ __all__ = [
     "CompactionOptions",
     "CompactionPlan",
     "CompactionTask",
-    "RewriteResult",
     "DatasetOptimizer",
+    "RewriteResult",
 ]
 
 

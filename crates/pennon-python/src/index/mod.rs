@@ -26,6 +26,7 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         create_index,
         drop_index,
         index_kind,
+        index_kinds,
         merge_index_segments,
         optimize_indexes,
         plan_index,
@@ -113,6 +114,11 @@ pub(crate) use run_with;
 #[pyfunction]
 fn index_kind(name: &str) -> PyResult<String> {
     Ok(name.parse::<IndexKind>().or_raise()?.to_string())
+}
+
+#[pyfunction]
+fn index_kinds(table: &Table, column: &str) -> PyResult<Vec<String>> {
+    Ok(table.dataset.index_kinds(column).or_raise()?.iter().map(ToString::to_string).collect())
 }
 
 /// Also gives the warnings.

@@ -19,7 +19,8 @@ use pennon_table::layout;
 use roaring::RoaringBitmap;
 use uuid::Uuid;
 
-use super::recipe::{Recipe, column_type, keys};
+use super::column::{column_type, keys};
+use super::recipe::Recipe;
 use super::{IndexSegment, IndexTask, Segment};
 use crate::commit::{Change, Litter};
 use crate::progress::Stage;

@@ -14,8 +14,9 @@ use pennon_table::{FragReuseLedger, IndexEntry, RowMap, SegmentCoverage};
 use roaring::RoaringBitmap;
 use tokio::sync::OnceCell;
 
+use super::column::misfit;
 use super::locate_ids::IdDirectory;
-use crate::{Dataset, Result};
+use crate::{Dataset, Error, Result};
 
 /// The indexes of one version.
 pub(crate) struct Catalog {
@@ -35,6 +36,8 @@ pub(crate) struct Index {
     /// Why it must not be searched, merged or remapped, as a clause such as "pennon does not read
     /// its type".
     pub(crate) unusable: Option<String>,
+    /// Why pennon cannot read its column to build on it. That alone does not stop a search.
+    pub(super) misfit: Option<String>,
     /// In the manifest's order, those that cover nothing too. There is at least one.
     pub(crate) segments: Vec<Arc<Segment>>,
     /// The fragments that any of them covers.
@@ -118,7 +121,18 @@ impl Index {
                 entry,
             }));
         }
-        Ok(Self { name, field, kind, unusable, segments, coverage })
+        let fields = &manifest.schema().fields;
+        let misfit = field.zip(kind).and_then(|(field, kind)| misfit(fields, field, kind));
+        let misfit = misfit.map(|why| format!("its column does not suit: {why}"));
+        Ok(Self { name, field, kind, unusable, misfit, segments, coverage })
+    }
+
+    /// Names an index beside a damaged or missing file, whose path has only a segment's UUID.
+    pub(crate) fn blame(name: &str, mut error: Error) -> Error {
+        if let Error::Corrupt { message } | Error::NotFound { message } = &mut error {
+            *message = format!("index {name:?}: {message}");
+        }
+        error
     }
 }
 

@@ -8,7 +8,8 @@ use pennon_format::FragmentId;
 use pennon_index::{IdDomain, IndexKind, scalar, text};
 
 use super::build::rows_of;
-use super::recipe::{named, path_of};
+use super::column::path_of;
+use super::recipe::named;
 use super::{Index, Segment};
 use crate::{Dataset, Error, Result};
 
@@ -97,7 +98,8 @@ impl Dataset {
             };
             match figures.map_err(Error::from) {
                 Err(Error::Unsupported { .. }) => Ok("{}".into()),
-                figures => figures.map(|figures| figures.to_string()),
+                Err(error) => Err(Index::blame(name, error)),
+                Ok(figures) => Ok(figures.to_string()),
             }
         };
         let segments = stream::iter(index.segments.clone()).map(read).buffered(CONCURRENT_SEGMENTS);

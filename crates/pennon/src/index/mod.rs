@@ -7,6 +7,7 @@
 
 pub(crate) mod build;
 mod catalog;
+mod column;
 mod commit;
 mod create;
 mod drop;

@@ -115,7 +115,11 @@ impl OptimizeIndexes {
             if self.names.as_ref().is_some_and(|names| !names.contains(&index.name)) {
                 continue;
             }
-            match Recipe::of_index(index).await {
+            let recipe = match self.rebuild {
+                true => Recipe::to_rebuild(index, warnings).await,
+                false => Recipe::of_index(index).await,
+            };
+            match recipe {
                 Err(Error::Unsupported { message }) if self.names.is_none() => {
                     let warning = format!("{:?} was not optimised: {message}", index.name);
                     tracing::warn!("{warning}");

@@ -90,6 +90,8 @@ impl Dataset {
         let chain = resolve(&self.manifest().schema().fields, path).ok()?;
         let (field, above) = chain.split_last()?;
         let is_plain = field.shape() != FieldShape::Struct && !field.walk().any(|f| f.is_json());
+        // pylance's zone map finds no nulls in a column of the null type.
+        let is_plain = is_plain && field.logical_type != "null";
         (is_plain && above.iter().all(|parent| parent.shape() == FieldShape::Struct))
             .then_some(field.id)
     }
@@ -216,7 +218,7 @@ impl<'a> Search<'a> {
             let search = ask(self.dataset, kind, segment, probe, stake, self.costs);
             searches.push(search.map(|answer| match answer {
                 Err(Error::Unsupported { .. }) => Ok(Err(Refusal::Unreadable)),
-                answer => answer,
+                answer => answer.map_err(|error| Index::blame(&index.name, error)),
             }));
             asked.push(places);
         }

@@ -1,15 +1,16 @@
 //! Settles all that the segments of one build have in common.
 
 use arrow_schema::DataType;
-use pennon_format::{Field, FieldId, FragmentId};
+use pennon_format::{FieldId, FragmentId};
 use pennon_index::scalar::ScalarParams;
 use pennon_index::{IdDomain, IndexKind, Params, StoredFile};
 use pennon_table::IndexEntry;
 use uuid::Uuid;
 
+use super::column::{column_type, misfit};
 use super::{Catalog, Index, IndexSegment, IndexSpec, Segment};
 use crate::columns::find;
-use crate::{Dataset, Error, Result, Scan};
+use crate::{Dataset, Error, Result};
 
 /// What to build, with nothing left open. Its kind knows its `index_version`.
 #[derive(Clone, Debug)]
@@ -49,6 +50,9 @@ impl Recipe {
                  drop it, or choose another name",
                 spec.column
             )));
+        }
+        if let Some(why) = misfit(&dataset.manifest().schema().fields, field, spec.kind) {
+            return Err(Error::invalid(format_args!("column {:?}: {why}", spec.column)));
         }
         let model =
             match existing.filter(|it| role != Role::Successor && it.kind == Some(spec.kind)) {
@@ -99,13 +103,38 @@ impl Recipe {
     /// For more segments of `index`, or for those that replace some.
     pub(crate) async fn of_index(index: &Index) -> Result<Self> {
         let (kind, field) = Self::subject_of(index)?;
-        Self::of_segment(kind, field, &index.segments[index.segments.len() - 1]).await
+        let latest = &index.segments[index.segments.len() - 1];
+        Self::of_segment(kind, field, latest)
+            .await
+            .map_err(|error| Index::blame(&index.name, error))
+    }
+
+    /// For a new build of `index`, whose files may be damaged. If none gives the settings, the
+    /// defaults stand in, unless they could change an answer.
+    pub(super) async fn to_rebuild(index: &Index, warnings: &mut Vec<String>) -> Result<Self> {
+        let (kind, field) = Self::subject_of(index)?;
+        let (name, mut damage) = (&index.name, String::new());
+        for segment in index.segments.iter().rev() {
+            match Self::of_segment(kind, field, segment).await {
+                Err(Error::Corrupt { message } | Error::NotFound { message }) => damage = message,
+                recipe => return recipe,
+            }
+        }
+        if kind == IndexKind::Inverted {
+            let advice = format!("the text settings of {name:?} are lost; create the index again");
+            return Err(Error::corrupt(damage, advice));
+        }
+        let warning = format!("{name:?} is rebuilt with the default settings: {damage}");
+        tracing::warn!("{warning}");
+        warnings.push(warning);
+        Self::new(name.clone(), field, Params::new(kind), index.segments[0].domain)
     }
 
     /// The kind and the field of an index that pennon can build on.
     pub(super) fn subject_of(index: &Index) -> Result<(IndexKind, FieldId)> {
-        index.kind.zip(index.field).filter(|_| index.unusable.is_none()).ok_or_else(|| {
-            let (name, why) = (&index.name, index.unusable.as_deref().unwrap_or_default());
+        let why = index.unusable.as_deref().or(index.misfit.as_deref());
+        index.kind.zip(index.field).filter(|_| why.is_none()).ok_or_else(|| {
+            let (name, why) = (&index.name, why.unwrap_or_default());
             Error::unsupported(format_args!("the index {name:?} cannot be built on: {why}"))
         })
     }
@@ -193,27 +222,4 @@ pub(super) fn named<'a>(dataset: &Dataset, catalog: &'a Catalog, name: &str) -> 
             format!("{table}: index {name:?} not found; it has {:?}", Vec::from_iter(all));
         Error::NotFound { message }
     })
-}
-
-/// The dotted path of a field. A name is in backticks if it would not be read back without.
-pub(super) fn path_of(fields: &[Field], id: FieldId) -> Option<String> {
-    fields.iter().find_map(|field| {
-        let below = if field.id == id { None } else { Some(path_of(&field.children, id)?) };
-        let name = match field.name.contains(['.', '`']) {
-            true => format!("`{}`", field.name.replace('`', "``")),
-            false => field.name.clone(),
-        };
-        Some(below.map_or(name.clone(), |below| format!("{name}.{below}")))
-    })
-}
-
-/// Has `scan` give the values of `field` as its first column, null wherever a struct above is.
-pub(super) fn keys(dataset: &Dataset, scan: Scan, field: FieldId) -> Result<Scan> {
-    let path = path_of(&dataset.manifest().schema().fields, field);
-    let gone = || Error::invalid(format_args!("{}: the indexed column is gone", dataset.store()));
-    Ok(scan.columns([path.ok_or_else(gone)?]))
-}
-
-pub(super) fn column_type(dataset: &Dataset, field: FieldId) -> Result<DataType> {
-    Ok(keys(dataset, dataset.scan(), field)?.schema()?.field(0).data_type().clone())
 }

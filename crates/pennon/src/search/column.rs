@@ -82,7 +82,7 @@ impl TextColumn {
             match column.adopt(index, costs).await {
                 Ok(()) => return Ok(column),
                 Err(error @ Error::Unsupported { .. }) => refusal = refusal.or(Some(error)),
-                Err(error) => return Err(error),
+                Err(error) => return Err(Index::blame(&index.name, error)),
             }
         }
         refusal.map_or(Ok(()), Err)?;
@@ -133,7 +133,11 @@ impl TextColumn {
             false => Box::pin(self.read(&search, units, costs)).await?,
         };
         costs.indices_loaded.fetch_add(self.readers.len() as u64, Relaxed);
-        Ok(search.rank(&self.readers, unindexed).await?)
+        search.rank(&self.readers, unindexed).await.map_err(|error| self.blame(error))
+    }
+
+    fn blame(&self, error: pennon_index::Error) -> Error {
+        self.index.iter().fold(error.into(), |error, name| Index::blame(name, error))
     }
 
     /// The live rows of the fragments that are not covered, cut into units of work.
@@ -195,7 +199,7 @@ impl TextColumn {
         let mut ranked = count.saturating_add(if mask.hides_rows() { count } else { 0 });
         while rows.len() < count {
             // A longer ranking starts with the shorter one.
-            let candidates = ranking.top(ranked)?;
+            let candidates = ranking.top(ranked).map_err(|error| self.blame(error))?;
             while rows.len() < count && done < candidates.len() {
                 let next =
                     needed(count - rows.len(), rows.len(), done).min(candidates.len() - done);
