@@ -1,5 +1,6 @@
 """Compaction's own arguments, its tasks, and indexes that only pylance can build."""
 
+import itertools
 import logging
 import pickle
 
@@ -9,7 +10,7 @@ import pytest
 
 import pennon
 from kit.checks import assert_same, file_digests, fragment_ids, ids
-from kit.indexed import IndexedTable, scan_with_stats
+from kit.indexed import KINDS, IndexedTable, scan_with_stats
 from pennon.file import LanceFileReader
 from pennon.optimize import Compaction, CompactionPlan, CompactionTask, RewriteResult
 
@@ -115,7 +116,11 @@ def test_progress_and_budgets(uri):
 @pytest.mark.parametrize("stable", [False, True], ids=["addresses", "stable_ids"])
 @pytest.mark.parametrize(
     ("kind", "predicate"),
-    [("NGRAM", "contains(text, 'row 1234')"), ("BLOOMFILTER", "text = 'row 12341 of 4'")],
+    [
+        ("NGRAM", "contains(text, 'row 1234')"),
+        ("FM", "contains(text, 'row 1234')"),
+        ("BLOOMFILTER", "text = 'row 12341 of 4'"),
+    ],
 )
 def test_foreign_indexes_keep_working(uri, caplog, kind, predicate, stable):
     theirs = lance.write_dataset(
@@ -135,3 +140,39 @@ def test_foreign_indexes_keep_working(uri, caplog, kind, predicate, stable):
     if not stable:
         assert not lost
         assert scan_with_stats(lance.dataset(uri), filter=predicate)[1].indices_loaded > 0
+
+
+def key_ranges(table, column):
+    keys = [each.to_table(columns=[column])[column].to_pylist() for each in table.get_fragments()]
+    return sorted((min(own), max(own)) for own in keys)
+
+
+def test_a_clustering_is_kept(uri):
+    keys = range(8000)
+    table = pennon.write_dataset(pa.table({"id": keys, "key": [k * 37 % 8000 for k in keys]}), uri)
+    table.optimize.recluster(by=["key"], target_rows_per_fragment=1000)
+    assert table.optimize.compact_files().fragments_removed == 0
+
+    table.delete("id % 5 > 1")
+    assert table.optimize.compact_files().fragments_added == 4
+    ranges = key_ranges(table, "key")
+    assert all(high < low for (_, high), (low, _) in itertools.pairwise(ranges))
+    table = pennon.write_dataset(pa.table({"id": [-1], "key": [5]}), uri, mode="append")
+    assert table.optimize.compact_files().fragments_removed == 0
+
+
+@pytest.mark.parametrize("defer", [False, True])
+def test_indexes_after_a_recluster_keep_their_cover(uri, defer):
+    model = IndexedTable(lance, uri)
+    for kind in KINDS:
+        model.create_index(lance, kind)
+    pennon.dataset(uri).optimize.recluster(by=["shard"], target_rows_per_fragment=1000)
+    model.delete(lance, "id % 4 = 0")
+    model.append(lance, 100)
+    assert pennon.dataset(uri).optimize.compact_files(defer_index_remap=defer).fragments_removed > 0
+    assert [index.num_rows_indexed for index in pennon.dataset(uri).describe_indices()] == [
+        lance.dataset(uri).count_rows() - 100
+    ] * len(KINDS)
+    for library, kind in itertools.product((pennon, lance), KINDS):
+        model.check_queries(library, kind)
+    model.check_used(lance, "BTREE")

@@ -144,7 +144,7 @@ fn a_compaction_remaps_defers_and_copies() {
     folder.ok("import t people.csv");
     let grow = || {
         folder.ok("import t people.csv --mode append");
-        folder.ok("index create t id --type btree --replace");
+        folder.ok("index create t id --type btree");
     };
     grow();
     let eager = folder.json("compact t --copy-pages always");

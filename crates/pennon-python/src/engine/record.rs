@@ -72,7 +72,7 @@ impl FileEntry {
 
 fields! {
     getattr,
-    struct DeletionEntry {
+    pub(crate) struct DeletionEntry {
         read_version: u64,
         id: u64,
         file_type: String,
@@ -114,7 +114,7 @@ impl From<DeletionEntry> for pb::DeletionFile {
 fields! {
     getattr,
     /// A sequence that is not inline is spilled.
-    struct LineageEntry {
+    pub(crate) struct LineageEntry {
         inline: Option<Vec<u8>>,
     }
 }

@@ -11,11 +11,13 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::UInt64Type;
 use futures::{StreamExt, TryStreamExt, stream};
 use pennon_format::{Field, Schema};
+use pennon_io::unblock;
 use pennon_table::{Fragment, LineageColumn, Placement, RewriteGroup, Sequence, SpillPolicy};
 
 use super::copy::join_fragments;
 use super::{CompactionTask, plan};
 use crate::commit::Change;
+use crate::lineage::write_carrier;
 use crate::progress::{Reporter, Stage};
 use crate::read::lineage_field;
 use crate::recluster::Cluster;
@@ -113,16 +115,19 @@ impl Output {
         let (mut scan, mut schema) =
             (Scan::new(base.clone(), rows), Schema::clone(base.manifest().schema()));
         // Whether a sequence goes into the file depends on its size, so it is read ahead of the
-        // rows. Beside copied pages it stays inline, and the commit spills it if need be.
-        let (mut inline, mut spilled) = (Vec::new(), Vec::new());
+        // rows. Beside copied pages it goes into a file of its own.
+        let (mut inline, mut spilled, mut apart) = (Vec::new(), Vec::new(), Vec::new());
         if base.has_stable_row_ids() {
             let policy = SpillPolicy::of(base.config())?;
-            let may_spill = policy != SpillPolicy::Never && copied.is_empty();
             for (column, values) in LineageColumn::ALL.into_iter().zip(lineage(scan.clone()).await?)
             {
-                match may_spill && policy.spills(values.encoded_len(column)) {
-                    true => spilled.push(column),
-                    false => inline.push((column, values)),
+                let spills =
+                    policy != SpillPolicy::Never && policy.spills(values.encoded_len(column));
+                if spills && copied.is_empty() {
+                    spilled.push(column);
+                } else {
+                    apart.extend(spills.then_some(column));
+                    inline.push((column, values));
                 }
             }
         }
@@ -137,7 +142,15 @@ impl Output {
         } else {
             vec![join_fragments(&change, &copied, &stage).await?]
         };
-        Ok(with_lineage(written, &inline, &spilled))
+        let written = with_lineage(written, &inline, &spilled);
+        if apart.is_empty() {
+            return Ok(written);
+        }
+        let carry = move |fragment: Fragment| {
+            let version = change.files.options.version;
+            write_carrier(change.base(), &change.litter, version, &fragment, &apart)
+        };
+        unblock(move || written.into_iter().map(carry).collect()).await
     }
 }
 
