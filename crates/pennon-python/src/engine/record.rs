@@ -120,7 +120,7 @@ fields! {
 }
 
 #[derive(FromPyObject, IntoPyObject)]
-enum Offsets {
+pub(crate) enum Offsets {
     Shared(Vec<u32>),
     ByField(Vec<Vec<u32>>),
 }
