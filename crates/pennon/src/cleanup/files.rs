@@ -4,12 +4,17 @@ use foldhash::HashSet;
 use pennon_format::{Error, Feature, Result};
 use pennon_io::Listed;
 use pennon_table::Manifest;
-use pennon_table::layout::{DATA_DIR, DELETIONS_DIR, Location, TRANSACTIONS_DIR, VERSIONS_DIR};
+use pennon_table::layout::{
+    DATA_DIR, DELETIONS_DIR, Location, ROW_MAPS_DIR, TRANSACTIONS_DIR, VERSIONS_DIR,
+};
+
+use super::row_maps::{self, RowMaps};
+use crate::Dataset;
 
 pub(super) const INDICES_DIR: &str = "_indices";
 /// The only folders from which anything is removed.
-pub(super) const FOLDERS: [&str; 5] =
-    [VERSIONS_DIR, TRANSACTIONS_DIR, DATA_DIR, DELETIONS_DIR, INDICES_DIR];
+pub(super) const FOLDERS: [&str; 6] =
+    [VERSIONS_DIR, TRANSACTIONS_DIR, DATA_DIR, DELETIONS_DIR, INDICES_DIR, ROW_MAPS_DIR];
 
 /// The files and index folders that some manifests name.
 #[derive(Default)]
@@ -19,11 +24,24 @@ pub(super) struct Named {
     names: HashSet<String>,
     /// The whole paths of those under the root, which are what condemns a file.
     paths: HashSet<String>,
+    pub(super) row_maps: RowMaps,
 }
 
 impl Named {
-    /// Refuses a manifest that may need files which it does not list.
-    pub(super) fn add(&mut self, manifest: &Manifest) -> Result<()> {
+    /// Adds the manifest at `path`. Refuses one that may need files which it does not list.
+    pub(super) async fn add(
+        &mut self,
+        table: &Dataset,
+        path: &str,
+        manifest: &Manifest,
+    ) -> Result<()> {
+        self.add_files(manifest)?;
+        let root = path.rfind(VERSIONS_DIR).map_or("", |end| &path[..end]);
+        self.row_maps.add(table, root, manifest).await;
+        Ok(())
+    }
+
+    fn add_files(&mut self, manifest: &Manifest) -> Result<()> {
         manifest.check_writable()?;
         if manifest.flags().has(Feature::ManagedBlobs) {
             return Err(Error::unsupported("pennon cannot clean up a table with managed blobs"));
@@ -50,11 +68,17 @@ impl Named {
     }
 
     pub(super) fn may_name(&self, path: &str) -> bool {
-        self.names.contains(last_part(index_folder(path).unwrap_or(path)))
+        match row_maps::folder_of(path) {
+            Some((_, id)) => self.row_maps.may_name(id),
+            None => self.names.contains(last_part(index_folder(path).unwrap_or(path))),
+        }
     }
 
     pub(super) fn names(&self, path: &str) -> bool {
-        self.paths.contains(index_folder(path).unwrap_or(path))
+        match row_maps::folder_of(path) {
+            Some((_, id)) => self.row_maps.names(id),
+            None => self.paths.contains(index_folder(path).unwrap_or(path)),
+        }
     }
 }
 
@@ -64,6 +88,8 @@ pub(super) enum Kind {
     Deletions,
     Transaction,
     Index,
+    /// Anything in the folder of a row map.
+    RowMap,
     /// What a writer that crashed has left.
     Temporary,
 }
@@ -78,12 +104,15 @@ pub(super) fn candidates(files: &[Listed]) -> impl Iterator<Item = (&Listed, Kin
 }
 
 fn kind_of(path: &str) -> Option<Kind> {
+    if row_maps::folder_of(path).is_some() {
+        return Some(Kind::RowMap);
+    }
     let ((folder, below), name) = (path.split_once('/')?, last_part(path));
     match (folder, name.rsplit_once('.')?.1) {
         (DATA_DIR, "lance") => Some(Kind::Data),
         (DELETIONS_DIR, "arrow" | "bin") => Some(Kind::Deletions),
         (TRANSACTIONS_DIR, "txn") => Some(Kind::Transaction),
-        (INDICES_DIR, "lance") if below != name => Some(Kind::Index),
+        (INDICES_DIR, "lance" | "binpb") if below != name => Some(Kind::Index),
         _ if name.starts_with(".tmp") && (below == name || folder == INDICES_DIR) => {
             Some(Kind::Temporary)
         }

@@ -46,7 +46,8 @@ pub(super) struct Needed {
 
 impl Needed {
     /// Keeps the files of every manifest not yet seen: new ones, detached ones, and all branches'.
-    pub(super) async fn catch_up(&mut self, store: &Store) -> Result<()> {
+    pub(super) async fn catch_up(&mut self, table: &Dataset) -> Result<()> {
+        let store = table.store();
         // One that another cleanup removes meanwhile has a successor, which the next round finds.
         let mut missed = true;
         while std::mem::take(&mut missed) {
@@ -59,8 +60,9 @@ impl Needed {
             while let Some((path, bytes)) = read.try_next().await? {
                 missed |= bytes.is_none();
                 let Some(bytes) = bytes else { continue };
-                let added = Manifest::decode(bytes).and_then(|manifest| self.files.add(&manifest));
-                added.map_err(|error| error.within(store.locate(&path)))?;
+                let blame = |error: pennon_format::Error| error.within(store.locate(&path));
+                let manifest = Manifest::decode(bytes).map_err(blame)?;
+                self.files.add(table, &path, &manifest).await.map_err(blame)?;
             }
         }
         Ok(())

@@ -5,6 +5,7 @@
 
 mod files;
 mod keep;
+mod row_maps;
 mod run;
 
 use std::collections::BTreeSet;
@@ -45,7 +46,7 @@ pub struct CleanupStats {
     pub data_files_removed: u64,
     /// Transaction files.
     pub transaction_files_removed: u64,
-    /// Files of indexes.
+    /// Files of indexes and of the reuse history, row maps included.
     pub index_files_removed: u64,
     /// Deletion files.
     pub deletion_files_removed: u64,

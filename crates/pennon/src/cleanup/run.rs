@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, SystemTime};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use futures::future::try_join_all;
 use futures::{StreamExt, stream};
 use pennon_io::{Listed, Store};
@@ -11,7 +11,7 @@ use pennon_table::layout::{self, HINT_PATH, VERSIONS_DIR};
 
 use super::files::{self, FOLDERS, Kind, Named};
 use super::keep::{Held, Needed};
-use super::{Cleanup, CleanupStats};
+use super::{Cleanup, CleanupStats, row_maps};
 use crate::history::{History, Version, read_if_present};
 use crate::versions::CONCURRENT_FILES;
 use crate::{Error, Result};
@@ -50,13 +50,13 @@ pub(super) async fn run(rules: &Cleanup) -> Result<CleanupStats> {
     let mut run = Run { rules, store, now, history, files, needed, expired };
 
     let mut old = run.choose().await?;
-    run.needed.catch_up(store).await?;
+    run.needed.catch_up(&rules.dataset).await?;
     if !rules.dry_run {
         if !old.is_empty() {
             run.raise_hint().await?;
             old = run.remove_versions(old).await?;
         }
-        run.needed.catch_up(store).await?;
+        run.needed.catch_up(&rules.dataset).await?;
     }
     let mut stats = run.remove_files().await;
     stats.old_versions = old.len() as u64;
@@ -113,8 +113,10 @@ impl Run<'_> {
                 Err(Error::Corrupt { .. }) if goes => {}
                 version => {
                     let named = if goes { &mut self.expired } else { &mut self.needed.files };
-                    let added = version?.map(|version| named.add(&version.manifest));
-                    added.transpose().map_err(|error| error.within(store.locate(&path)))?;
+                    if let Some(Version { manifest, .. }) = version? {
+                        let added = named.add(&self.rules.dataset, &path, &manifest).await;
+                        added.map_err(|error| error.within(store.locate(&path)))?;
+                    }
                 }
             }
             self.needed.seen.insert(path.clone());
@@ -205,9 +207,16 @@ impl Run<'_> {
     async fn remove_files(&self) -> CleanupStats {
         let (store, dry_run) = (self.store, self.rules.dry_run);
         let abandoned = self.abandoned(WRITE_TIME);
+        // The folder of a row map goes whole, so it is as young as its newest file.
+        let young = self.files.iter().filter(|file| file.modified > abandoned);
+        let young: HashSet<_> = young.filter_map(|file| row_maps::folder_of(&file.path)).collect();
         let goes = |(file, _): &(&Listed, Kind)| {
-            !self.needed.files.may_name(&file.path)
-                && (self.expired.names(&file.path) || file.modified <= abandoned)
+            let is_old = match row_maps::folder_of(&file.path) {
+                Some(_) if self.expired.row_maps.has_unknown => return false,
+                Some(folder) => !young.contains(&folder),
+                None => file.modified <= abandoned,
+            };
+            !self.needed.files.may_name(&file.path) && (self.expired.names(&file.path) || is_old)
         };
         let doomed: Vec<(Listed, Kind)> = files::candidates(&self.files)
             .filter(goes)
@@ -233,10 +242,12 @@ impl Run<'_> {
                 Kind::Data => stats.data_files_removed += 1,
                 Kind::Deletions => stats.deletion_files_removed += 1,
                 Kind::Transaction => stats.transaction_files_removed += 1,
-                Kind::Index => stats.index_files_removed += 1,
+                Kind::Index | Kind::RowMap => stats.index_files_removed += 1,
                 Kind::Temporary => {}
             }
-            folders.extend(files::index_folder(&file.path).filter(|_| !dry_run).map(String::from));
+            let of_map = || row_maps::folder_of(&file.path).map(|(folder, _)| folder);
+            let folder = files::index_folder(&file.path).or_else(of_map);
+            folders.extend(folder.filter(|_| !dry_run).map(String::from));
         }
         folders.iter().for_each(|folder| store.discard_folder(folder));
         stats
