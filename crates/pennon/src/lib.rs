@@ -47,6 +47,7 @@ mod search;
 mod session;
 mod take;
 mod tasks;
+mod upkeep;
 mod versions;
 mod write;
 
@@ -74,6 +75,7 @@ pub use pennon_format::{FileVersion, FragmentId, RowAddress};
 pub use pennon_index::text::{BooleanQuery, MatchQuery, PhraseQuery, TextQuery, TextSettings};
 pub use pennon_index::{IdDomain, IndexKind};
 pub use pennon_io::{IoStats, Store, object_store};
+pub use pennon_table::FragmentDigest;
 pub use progress::Progress;
 pub use read::Expression;
 pub use recluster::{
@@ -83,5 +85,9 @@ pub use recluster::{
 pub use scan::{Explanation, Scan, ScanStats, ScanStream};
 pub use session::Session;
 pub use take::Take;
+pub use upkeep::{
+    Maintain, Maintained, RecordedRewrite, RemapIndexes, RemapPlan, RemapTask, RewriteHistory,
+    RewriteKind, RunRemap, TrimHistory, UpkeepKind, UpkeepStep,
+};
 pub use versions::{Restore, Tag, Tags};
 pub use write::{Source, Write, WriteMode};

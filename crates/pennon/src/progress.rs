@@ -27,6 +27,11 @@ impl Reporter {
         Self(Some(Arc::new(report)))
     }
 
+    /// Passes on the report of some work that this work has started.
+    pub(crate) fn relay(&self, progress: Progress) {
+        self.0.iter().for_each(|report| report(progress));
+    }
+
     /// Announces a stage of `total` rows.
     pub(crate) fn start(&self, stage: &'static str, total: u64) -> Stage {
         let state = Arc::new(Mutex::new(Progress { stage, done: 0, total }));

@@ -80,7 +80,7 @@ impl CompactionTask {
     }
 
     /// The fragments that it is expected to write.
-    pub(super) fn expected(&self) -> u64 {
+    pub(crate) fn expected(&self) -> u64 {
         if self.copies_pages { self.copied_runs().count() as u64 } else { self.outputs }
     }
 }

@@ -107,7 +107,7 @@ pub(super) fn operation(name: &str, replaces: bool, segments: &[IndexSegment]) -
 }
 
 /// The version that some work has read, or is to read.
-pub(super) async fn at(table: &Dataset, version: u64) -> Result<Dataset> {
+pub(crate) async fn at(table: &Dataset, version: u64) -> Result<Dataset> {
     if table.version() == version {
         return Ok(table.clone());
     }

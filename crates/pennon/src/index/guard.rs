@@ -50,7 +50,7 @@ pub(super) fn check_fit(segments: &[IndexSegment], kind: IndexKind, field: Field
 
 /// Checks that the segments' files are in this table, whole: they may have been built for another,
 /// or cleaned up. A segment that lists no files gets those that are there.
-pub(super) async fn with_files(
+pub(crate) async fn with_files(
     table: &Dataset,
     segments: Vec<IndexSegment>,
 ) -> Result<Vec<IndexSegment>> {

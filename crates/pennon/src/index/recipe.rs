@@ -215,7 +215,7 @@ pub(super) fn check_name(name: &str) -> Result<()> {
 }
 
 /// The index of this name, or an error that lists those there are.
-pub(super) fn named<'a>(dataset: &Dataset, catalog: &'a Catalog, name: &str) -> Result<&'a Index> {
+pub(crate) fn named<'a>(dataset: &Dataset, catalog: &'a Catalog, name: &str) -> Result<&'a Index> {
     catalog.index(name).ok_or_else(|| {
         let (table, all) = (dataset.store(), catalog.indexes.iter().map(|index| &index.name));
         let message =

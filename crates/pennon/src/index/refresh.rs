@@ -7,6 +7,7 @@ use pennon_format::FragmentId;
 use pennon_index::IndexKind;
 use pennon_table::IndexEntry;
 use roaring::RoaringBitmap;
+use uuid::Uuid;
 
 use super::build::{Workshop, rows_of, sources};
 use super::recipe::Recipe;
@@ -21,7 +22,7 @@ const LARGE_ROWS: u64 = 1 << 25;
 
 /// Which segments an optimisation takes.
 #[derive(Clone, Copy)]
-pub(super) enum Merging {
+pub(crate) enum Merging {
     Small,
     Last(usize),
     /// All go, and the whole table is read.
@@ -69,7 +70,7 @@ impl Refresh {
     }
 
     /// What makes `index` cover the whole table, unless there is nothing to do.
-    pub(super) fn of(
+    pub(crate) fn of(
         base: &Dataset,
         index: &Index,
         recipe: Recipe,
@@ -124,8 +125,19 @@ impl Refresh {
 
     /// The rows that the new segment has, by which [`run`](Self::run) advances its stage.
     pub(crate) fn rows(&self, base: &Dataset) -> u64 {
-        let kept = self.merged.iter().fold(RoaringBitmap::new(), |all, each| all | &each.coverage);
-        rows_of(base, &Vec::from_iter(kept.iter().map(FragmentId))) + rows_of(base, &self.fragments)
+        rows_of(base, &self.coverage())
+    }
+
+    /// The fragments that the new segment covers, ascending.
+    pub(crate) fn coverage(&self) -> Vec<FragmentId> {
+        let new: RoaringBitmap = self.fragments.iter().map(|id| id.0).collect();
+        let all = self.merged.iter().fold(new, |all, each| all | &each.coverage);
+        all.iter().map(FragmentId).collect()
+    }
+
+    /// An entry like the new segment's, but with no files, for a dry run to go on from.
+    pub(crate) fn outline(&self, base: &Dataset) -> IndexEntry {
+        self.recipe.segment(Uuid::new_v4(), base.version(), self.coverage(), Vec::new()).entry
     }
 
     /// What [`run`](Self::run) is expected to do.

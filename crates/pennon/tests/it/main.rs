@@ -23,6 +23,7 @@ mod reuse;
 mod scans;
 mod search;
 mod takes;
+mod upkeep;
 mod versions;
 mod writes;
 

@@ -133,5 +133,11 @@ async fn a_large_history_is_written_to_a_file_and_read_by_later_commits() {
     let files = store.walk("_indices").await.unwrap();
     assert!(matches!(&files[..], [only] if only.path.ends_with("/details.binpb")));
     // Only the history can tell that the segment's fragments have successors.
-    commit(&read, segment(&read)).await.unwrap();
+    let indexed = commit(&read, segment(&read)).await.unwrap();
+
+    indexed.cleanup().retain_versions(1).delete_unverified(true).await.unwrap();
+    assert_eq!(store.walk("_indices").await.unwrap().len(), 1);
+    let trimmed = indexed.drop_index("i").await.unwrap().dataset.trim_history().await.unwrap();
+    let removed = trimmed.dataset.cleanup().retain_versions(1).await.unwrap();
+    assert_eq!((removed.index_files_removed, store.walk("_indices").await.unwrap().len()), (1, 0));
 }
