@@ -1,7 +1,9 @@
 //! Random histories, applied to a table and to a plain map. `PENNON_MODEL_SEEDS=100..500` runs
 //! other seeds.
 
+mod answers;
 mod external;
+mod indexes;
 mod state;
 mod steps;
 
@@ -12,7 +14,8 @@ use fastrand::Rng;
 use pennon::{Dataset, Error};
 use rstest::rstest;
 
-use self::state::{Identities, State};
+use self::answers::Answers;
+use self::state::{COLUMNS, Identities, State};
 use crate::memory;
 
 const STEPS: usize = 30;
@@ -37,6 +40,8 @@ struct History {
     next_key: i64,
     /// The last restore. No change from before it can land.
     restored: u64,
+    /// Set if the history has indexes, and the steps that go with them.
+    answers: Option<Answers>,
 }
 
 /// A step's result, and the states that the table may then be in.
@@ -47,13 +52,13 @@ impl History {
         let (mut rng, mut state) = (Rng::with_seed(seed), State::default());
         let rows = state::random_rows(&mut rng, 0..60);
         let file_version = ["2.0", "2.1", "2.2"][seed as usize % 3].parse().unwrap();
-        let write = Dataset::write(memory(), state::batch_of(&rows, &["id", "n", "s"]));
+        let write = Dataset::write(memory(), state::batch_of(&rows, &COLUMNS[..4]));
         let write = write.max_rows_per_file(20).file_version(file_version);
         let table = write.stable_row_ids(lineage != Lineage::None).await.unwrap();
         rows.into_iter().for_each(|row| state.insert(row, 1));
         let versions = BTreeMap::from([(1, (table, state))]);
         let identities = Identities::default();
-        Self { rng, lineage, versions, identities, next_key: 60, restored: 0 }
+        Self { rng, lineage, versions, identities, next_key: 60, restored: 0, answers: None }
     }
 
     fn latest(&self) -> (Dataset, State) {
@@ -86,7 +91,8 @@ impl History {
         let found = self.identities.read(&table).await;
         let state = allowed.iter().find(|state| found == state.seen_in(&table)).cloned();
         let state = state.unwrap_or_else(|| panic!("{}", found.differences(&allowed[0])));
-        // A compaction may make a version that only reserves ids.
+        self.ask(&table, &state).await;
+        // Upkeep may make several versions, none of which changes a row.
         for version in before.version() + 1..table.version() {
             let between = table.checkout(version).await.unwrap();
             self.versions.insert(version, (between, unchanged.clone()));
@@ -99,6 +105,13 @@ impl History {
         let table = Dataset::open(table.store()).version(table.version()).await.unwrap();
         let (found, expected) = (self.identities.read(&table).await, state.seen_in(&table));
         assert!(found == expected, "{table:?}: {}", found.differences(&expected));
+        self.ask(&table, state).await;
+    }
+
+    async fn ask(&mut self, table: &Dataset, state: &State) {
+        if let Some(answers) = &mut self.answers {
+            answers.check(table, state).await;
+        }
     }
 }
 
@@ -127,5 +140,28 @@ async fn any_history_agrees_with_a_map(#[case] lineage: Lineage, #[case] default
         for version in history.versions.clone().values() {
             history.revisit(version).await;
         }
+    }
+}
+
+#[rstest]
+#[case(Lineage::None, 0..2)]
+#[case(Lineage::None, 2..4)]
+#[case(Lineage::Inline, 4..5)]
+#[case(Lineage::Mixed, 5..6)]
+#[tokio::test]
+async fn indexed_answers_agree_with_a_map(#[case] lineage: Lineage, #[case] default: Range<u64>) {
+    for seed in seeds(default) {
+        println!("seed {seed}, lineage {lineage:?}");
+        let mut history = History::new(seed, lineage).await;
+        history.start_indexing(seed).await;
+        for _ in 0..STEPS {
+            match history.rng.bool() {
+                true => history.step().await,
+                false => history.step_on_indexes().await,
+            }
+        }
+        let last = history.latest();
+        history.revisit(&last).await;
+        history.answers.unwrap().assert_every_kind_served();
     }
 }

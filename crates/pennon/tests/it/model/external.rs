@@ -5,9 +5,9 @@ use arrow_array::types::Int64Type;
 use pennon::engine::{
     LineageColumn, Operation, Placement, RoaringBitmap, Sequence, Update, UpdateMode,
 };
-use pennon::{Dataset, Fragment};
+use pennon::{Dataset, Error, Fragment};
 
-use super::state::{batch_of, numbers};
+use super::state::{COLUMNS, batch_of, numbers};
 use super::steps::{Turn, source};
 use super::{History, Outcome};
 
@@ -55,7 +55,7 @@ impl History {
             Some(rest) => update.updated_fragments.push(rest),
             None => update.removed_fragments.push(chosen.fragment.id()),
         }
-        let columns = &["id", "n", "s", "extra"][..3 + usize::from(turn.read.has_extra)];
+        let columns = &COLUMNS[..4 + usize::from(turn.read.has_extra)];
         let staged = turn.table.append(source(&turn.table, &rows, columns)).stage().await.unwrap();
         update.new_fragments = staged.fragments;
         if turn.table.has_stable_row_ids() {
@@ -66,13 +66,13 @@ impl History {
         (commit(&turn.table, Operation::Update(update)).await, vec![turn.latest])
     }
 
-    /// Gives cells of `n` or `s` new values in place.
+    /// Gives cells of some columns new values in place.
     pub async fn set_cells(&mut self, mut turn: Turn, as_overlay: bool) -> Outcome {
         let Some(Chosen { fragment, offsets, keys, .. }) = self.choose(&turn.table).await else {
             return (Ok(turn.table), vec![turn.latest]);
         };
         let mut rows = super::state::random_rows(&mut self.rng, keys);
-        let columns = self.rng.choice([&["n"][..], &["s"], &["s", "n"]]).unwrap();
+        let columns = self.rng.choice([&["n"][..], &["s"], &["s", "n"], &["tags"]]).unwrap();
         for row in &mut rows {
             // Beyond the statistics of the files that were written first.
             row.n = row.n.map(|n| n + 50);
@@ -82,6 +82,9 @@ impl History {
                 turn.latest.patch(row.id, turn.version, |old| {
                     old.n = if columns.contains(&"n") { row.n } else { old.n };
                     old.s = if columns.contains(&"s") { row.s.clone() } else { old.s.take() };
+                    if columns.contains(&"tags") {
+                        old.tags.clone_from(&row.tags);
+                    }
                 });
             }
         }
@@ -98,6 +101,14 @@ impl History {
             update.patched_offsets.insert(fragment.id(), offsets);
             Operation::Update(update)
         };
-        (commit(&turn.table, operation).await, vec![turn.latest])
+        match commit(&turn.table, operation).await {
+            // The format allows no overlay beside the history of a recluster.
+            Err(Error::Unsupported { message }) if message.contains("cannot take overlays") => {
+                let (table, state) = self.latest();
+                assert_ne!(table.rewrite_history().await.unwrap().rewrites, []);
+                (Ok(table), vec![state])
+            }
+            result => (result, vec![turn.latest]),
+        }
     }
 }

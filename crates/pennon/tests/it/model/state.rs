@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use arrow_array::builder::{ListBuilder, StringBuilder};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int64Type, UInt64Type};
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
@@ -11,11 +12,15 @@ use arrow_select::concat::concat_batches;
 use fastrand::Rng;
 use pennon::Dataset;
 
+/// The last comes and goes.
+pub const COLUMNS: [&str; 5] = ["id", "n", "s", "tags", "extra"];
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Row {
     pub id: i64,
     pub n: Option<i64>,
     pub s: Option<String>,
+    pub tags: Option<Vec<String>>,
     pub extra: Option<i64>,
     pub created: u64,
     pub updated: u64,
@@ -58,11 +63,20 @@ impl State {
     }
 }
 
+pub fn word(rng: &mut Rng) -> String {
+    format!("w{}", rng.u8(..40))
+}
+
+fn words(rng: &mut Rng, least: usize) -> Vec<String> {
+    (0..rng.usize(least..3)).map(|_| word(rng)).collect()
+}
+
 pub fn random_rows(rng: &mut Rng, ids: impl IntoIterator<Item = i64>) -> Vec<Row> {
     let row = |id| Row {
         id,
         n: (rng.u8(..7) > 0).then(|| rng.i64(0..100)),
-        s: (rng.u8(..7) > 0).then(|| format!("s{}", rng.u16(..))),
+        s: (rng.u8(..7) > 0).then(|| words(rng, 1).join(" ")),
+        tags: (rng.u8(..7) > 0).then(|| words(rng, 0)),
         ..Row::default()
     };
     ids.into_iter().map(row).collect()
@@ -76,6 +90,11 @@ pub fn batch_of(rows: &[Row], columns: &[&str]) -> RecordBatch {
             "id" => ints(|row| Some(row.id)),
             "n" => ints(|row| row.n),
             "extra" => ints(|row| row.extra),
+            "tags" => {
+                let mut lists = ListBuilder::new(StringBuilder::new());
+                lists.extend(rows.iter().map(|row| Some(row.tags.as_ref()?.iter().map(Some))));
+                Arc::new(lists.finish())
+            }
             _ => Arc::new(StringArray::from_iter(rows.iter().map(|row| row.s.as_deref()))),
         }
     };
@@ -109,13 +128,23 @@ impl Identities {
         let created = versions("_row_created_at_version");
         let updated = versions("_row_last_updated_at_version");
         let texts = arrow_cast::cast(&all["s"], &DataType::Utf8).unwrap();
+        let lists = Vec::from_iter(all["tags"].as_list::<i32>().iter());
 
         let has_extra = all.column_by_name("extra").is_some();
         let mut state = State { rows: BTreeMap::new(), has_extra };
         for (at, text) in texts.as_string::<i32>().iter().enumerate() {
             let (id, created, updated) = (keys[at].unwrap(), created[at], updated[at]);
-            let row =
-                Row { id, n: n[at], s: text.map(Into::into), extra: extra[at], created, updated };
+            let tags = lists[at].as_ref().map(|list| list.as_string::<i32>().iter().flatten());
+            let tags = tags.map(|tags| tags.map(String::from).collect());
+            let row = Row {
+                id,
+                n: n[at],
+                s: text.map(Into::into),
+                tags,
+                extra: extra[at],
+                created,
+                updated,
+            };
             assert_eq!(state.rows.insert(id, row), None, "key {id} is there twice");
             if stable {
                 assert_eq!(*self.ids.entry((id, created)).or_insert(ids[at]), ids[at], "key {id}");

@@ -1,12 +1,13 @@
 //! The changes that a history is made of. Each reads one version, which may be stale, and says
 //! what may come of it on top of the latest.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema};
 use pennon::{Alteration, Dataset, MergeMode, NewColumns};
 
-use super::state::{Row, State, batch_of, random_rows};
+use super::state::{COLUMNS, Row, State, batch_of, random_rows};
 use super::{History, Lineage, Outcome};
 
 /// A step's surroundings.
@@ -129,8 +130,10 @@ impl History {
     async fn append(&mut self, mut turn: Turn) -> Outcome {
         let count = self.rng.i64(1..30);
         let rows = self.new_rows(count);
-        let result =
-            turn.table.append(source(&turn.table, &rows, &["s", "id", "n"])).max_rows_per_file(20);
+        let result = turn
+            .table
+            .append(source(&turn.table, &rows, &["s", "tags", "id", "n"]))
+            .max_rows_per_file(20);
         rows.into_iter().for_each(|row| turn.latest.insert(row, turn.version));
         (result.await, vec![turn.latest])
     }
@@ -144,7 +147,7 @@ impl History {
 
     async fn update(&mut self, turn: Turn) -> Outcome {
         let filter = self.filter();
-        let same = |old: &Row, now: &Row| (old.n, &old.s) == (now.n, &now.s);
+        let same = |old: &Row, now: &Row| (old.n, &old.s, &old.tags) == (now.n, &now.s, &now.tags);
         let change =
             |row: &mut Row| (row.n, row.s) = (row.n.map(|n| n + 7), row.n.map(|n| n.to_string()));
         let allowed =
@@ -159,13 +162,12 @@ impl History {
         let mut rows = random_rows(&mut self.rng, keys);
         rows.extend(self.new_rows(3));
         self.rng.shuffle(&mut rows);
-        let merge =
-            turn.table.merge_insert(source(&turn.table, &rows, &["id", "n", "s"])).on(["id"]);
+        let merge = turn.table.merge_insert(source(&turn.table, &rows, &COLUMNS[..4])).on(["id"]);
         for row in rows {
             match turn.latest.rows.contains_key(&row.id) {
-                true => {
-                    turn.latest.patch(row.id, turn.version, |old| (old.n, old.s) = (row.n, row.s))
-                }
+                true => turn.latest.patch(row.id, turn.version, |old| {
+                    (old.n, old.s, old.tags) = (row.n, row.s, row.tags)
+                }),
                 false => turn.latest.insert(row, turn.version),
             }
         }
@@ -239,20 +241,28 @@ impl History {
                 let on = self.rng.bool();
                 self.set_spilling(on).await;
             }
-            _ => {
-                let kept = self.rng.usize(1..6);
-                println!("  keep {kept} versions");
-                let cleanup = self.latest().0.cleanup().retain_versions(kept as u64);
-                let gone = self.versions.len().saturating_sub(kept);
-                assert_eq!(
-                    cleanup.delete_unverified(true).await.unwrap().old_versions,
-                    gone as u64
-                );
-                (0..gone).for_each(|_| drop(self.versions.pop_first()));
-                let oldest = self.versions.first_key_value().unwrap().1.clone();
-                self.revisit(&oldest).await;
-            }
+            _ => self.clean_up().await,
         }
+    }
+
+    pub async fn clean_up(&mut self) {
+        let (kept, table) = (self.rng.usize(1..6), self.latest().0);
+        println!("  keep {kept} versions");
+        let cleanup = table.cleanup().retain_versions(kept as u64).delete_unverified(true);
+        let gone = self.versions.len().saturating_sub(kept);
+        assert_eq!(cleanup.await.unwrap().old_versions, gone as u64);
+        (0..gone).for_each(|_| drop(self.versions.pop_first()));
+        let oldest = self.versions.first_key_value().unwrap().1.clone();
+        self.revisit(&oldest).await;
+
+        let mut named = BTreeSet::new();
+        for (table, _) in self.versions.values() {
+            let rewrites = table.rewrite_history().await.unwrap().rewrites;
+            named.extend(rewrites.into_iter().filter_map(|rewrite| Some(rewrite.row_map?.0)));
+        }
+        let files = table.store().walk("_fri").await.unwrap();
+        let found = files.iter().map(|file| file.path.split('/').nth(1).unwrap().to_owned());
+        assert_eq!(BTreeSet::from_iter(found), named, "the row maps");
     }
 
     pub async fn set_spilling(&mut self, on: bool) {
