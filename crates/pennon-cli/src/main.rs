@@ -8,6 +8,7 @@ mod error;
 mod explain;
 mod export;
 mod format;
+mod history;
 mod import;
 mod index;
 mod info;
@@ -20,6 +21,7 @@ mod report;
 mod search;
 mod terminal;
 mod tidy;
+mod upkeep;
 mod versions;
 
 use std::process::ExitCode;
@@ -73,6 +75,8 @@ async fn run(command: Command) -> Result {
         Command::Metadata(args) => config::metadata(args).await,
         Command::Recluster(args) => recluster::run(args).await,
         Command::Compact(args) => tidy::compact(args).await,
+        Command::Maintain(args) => upkeep::maintain(args).await,
+        Command::History(args) => history::run(args).await,
         Command::Cleanup(args) => tidy::cleanup(args).await,
     }
 }

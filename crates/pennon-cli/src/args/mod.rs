@@ -121,6 +121,15 @@ pub(crate) enum Command {
     #[command(after_help = "Example:
   pennon compact flights.lance --dry-run")]
     Compact(Compact),
+    /// Backfill indexes, compact, remap indexes and trim the rewrite history, as needed
+    #[command(after_help = "Example:
+  pennon maintain flights.lance --dry-run")]
+    Maintain(crate::upkeep::Maintain),
+    /// Print the rewrites that indexes still follow, as a list or as a graph
+    #[command(after_help = "Example:
+  pennon history flights.lance
+  pennon history flights.lance --dot")]
+    History(crate::history::History),
     /// Remove old versions without a tag, and the files that only they need
     #[command(after_help = "Example:
   pennon cleanup flights.lance --older-than 7d --keep 10 --dry-run")]

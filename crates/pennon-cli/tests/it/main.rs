@@ -7,6 +7,7 @@ mod indexes;
 mod query;
 mod search;
 mod text_files;
+mod upkeep;
 
 use std::fs;
 use std::path::PathBuf;

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypedDict, TypeVar
 
+import pyarrow as pa
+
 from . import _native, _transactions
 from ._arguments import at_least, check_others, optional
 from ._handle import Handle
@@ -90,6 +92,18 @@ class History(Handle):
     def restore(self) -> None:
         """Commits this version's rows, columns and settings as the newest version."""
         self._move_to(_native.restore(self._table))
+
+    def remap_row_addrs(self, addrs: pa.Array) -> pa.Array | None:
+        """Where the recorded rewrites have put these rows, or None if there is no such record.
+
+        A row that a rewrite left out gives null. An address that no recorded rewrite has read
+        stays as it is, so ask before the history is trimmed.
+        """
+        if not isinstance(addrs, pa.Array) or not pa.types.is_integer(addrs.type):
+            raise TypeError("addrs must be a pyarrow array of integers")
+        batch = pa.record_batch({"address": addrs.cast(pa.uint64())})
+        remapped = _native.remap_row_addresses(self._table, batch)
+        return None if remapped is None else remapped.column(0)
 
     def cleanup_old_versions(
         self,

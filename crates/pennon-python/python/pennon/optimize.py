@@ -20,6 +20,15 @@ from ._compaction import (
 )
 from ._handle import Handle
 from ._index_arguments import ProgressCallback, log, refusals, resources
+from ._upkeep import (
+    RecordedRewrite,
+    RemapPlan,
+    RemapTask,
+    RewriteHistory,
+    Upkeep,
+    UpkeepReport,
+    UpkeepStep,
+)
 from .recluster import Reclustering
 
 __all__ = [
@@ -29,11 +38,17 @@ __all__ = [
     "CompactionPlan",
     "CompactionTask",
     "DatasetOptimizer",
+    "RecordedRewrite",
+    "RemapPlan",
+    "RemapTask",
+    "RewriteHistory",
     "RewriteResult",
+    "UpkeepReport",
+    "UpkeepStep",
 ]
 
 
-class DatasetOptimizer(Reclustering):
+class DatasetOptimizer(Reclustering, Upkeep):
     """Made by `LanceDataset.optimize`."""
 
     def __init__(self, dataset: Handle) -> None:

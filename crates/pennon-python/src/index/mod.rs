@@ -3,6 +3,7 @@
 mod info;
 mod progress;
 mod segment;
+mod upkeep;
 
 use std::path::PathBuf;
 
@@ -31,7 +32,15 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         optimize_indexes,
         plan_index,
         info::index_statistics,
-        info::indexes
+        info::indexes,
+        upkeep::commit_remap,
+        upkeep::maintain,
+        upkeep::plan_remap,
+        upkeep::remap_indexes,
+        upkeep::remap_row_addresses,
+        upkeep::rewrite_history,
+        upkeep::run_remap_task,
+        upkeep::trim_history
     );
     Ok(())
 }
