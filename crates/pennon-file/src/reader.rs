@@ -112,6 +112,11 @@ impl FileReader {
         ReadGlobalBuffer::new(&self.tail, number)
     }
 
+    /// Where each global buffer lies, by its number. Number 0 is the file's own descriptor.
+    pub fn global_buffers(&self) -> Result<Vec<Range<u64>>> {
+        self.tail.global_buffers()
+    }
+
     /// Describes the pages of a column.
     pub fn pages(&self, column: u32) -> Result<Vec<PageSummary>> {
         let summaries = self.column(column)?.pages.iter().map(|page| PageSummary {

@@ -122,6 +122,11 @@ impl Tail {
         Ok((place, checksum))
     }
 
+    /// Where every global buffer lies, the descriptor first.
+    pub(crate) fn global_buffers(&self) -> Result<Vec<Range<u64>>> {
+        (0..self.footer.global_buffers).map(|n| self.entry(self.footer.global_table, n)).collect()
+    }
+
     fn slice(&self, range: Range<u64>) -> Result<&[u8]> {
         ensure_intact!(
             self.start <= range.start && range.end <= self.file_size(),

@@ -43,6 +43,18 @@ pub(crate) fn add_data_columns(
     Ok(run(schema.py(), table.dataset.add_columns(columns))?.dataset.into())
 }
 
+#[pyfunction]
+pub(crate) fn join_columns(
+    table: &Table,
+    schema: &Bound<'_, PyAny>,
+    batches: &Bound<'_, PyAny>,
+    left_on: &str,
+    right_on: &str,
+) -> PyResult<Table> {
+    let join = table.dataset.join_columns(source(schema, batches)?, left_on, right_on);
+    Ok(run(schema.py(), join)?.dataset.into())
+}
+
 /// A path, a new name, whether it takes nulls, and a schema whose one column has the new type.
 type Change<'py> = (String, Option<String>, Option<bool>, Option<Bound<'py, PyAny>>);
 

@@ -12,7 +12,7 @@ use crate::error::OrRaise;
 use crate::ffi::{import_batch, import_schema};
 use crate::fork::Unforkable;
 use crate::rows::{Exporters, Origin, Rows};
-use crate::runtime::wait;
+use crate::runtime::{run, wait};
 use crate::table::store;
 
 /// The position and size of each buffer, and the encoding.
@@ -46,6 +46,16 @@ impl FileReader {
 
     fn version(&self) -> (u32, u32) {
         self.reader.version().numbers()
+    }
+
+    /// The position and size of each.
+    fn global_buffers(&self) -> PyResult<Vec<(u64, u64)>> {
+        let places = self.reader.global_buffers().or_raise()?;
+        Ok(places.into_iter().map(|at| (at.start, at.end - at.start)).collect())
+    }
+
+    fn global_buffer(&self, py: Python<'_>, number: u32) -> PyResult<Vec<u8>> {
+        run(py, self.reader.global_buffer(number))
     }
 
     /// The pages of each column.
@@ -92,6 +102,16 @@ impl FileWriter {
     fn write(&mut self, batch: &Bound<'_, PyAny>) -> PyResult<()> {
         let (rows, writer) = (import_batch(batch, &self.schema)?, self.writer.get()?);
         batch.py().detach(|| writer.write(&rows)).or_raise()
+    }
+
+    fn add_global_buffer(&mut self, py: Python<'_>, bytes: &[u8]) -> PyResult<u32> {
+        let writer = self.writer.get()?;
+        py.detach(|| writer.add_global_buffer(bytes)).or_raise()
+    }
+
+    fn set_metadata(&mut self, key: String, value: String) -> PyResult<()> {
+        self.writer.get()?.set_metadata(key, value);
+        Ok(())
     }
 
     /// Gives the number of rows and of bytes.

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use pennon::MergeMode;
+use pennon::engine::Operation;
+use pennon::{MergeInsert, MergeMode, Merged};
 use pyo3::prelude::*;
 
+use crate::engine::UpdateEntry;
 use crate::error::invalid;
 use crate::fields::fields;
 use crate::runtime::run;
@@ -62,14 +64,12 @@ fields! {
     }
 }
 
-/// Also gives the rows inserted, updated and deleted.
-#[pyfunction]
-pub(crate) fn merge_insert(
+fn prepare(
     table: &Table,
     schema: &Bound<'_, PyAny>,
     batches: &Bound<'_, PyAny>,
     settings: MergeSettings,
-) -> PyResult<(Table, [u64; 3])> {
+) -> PyResult<MergeInsert> {
     let mode = match settings.mode.as_str() {
         "auto" => MergeMode::Auto,
         "rewrite_rows" => MergeMode::RewriteRows,
@@ -101,6 +101,47 @@ pub(crate) fn merge_insert(
     if let Some(version) = settings.version {
         merge = merge.file_version(file_version(&version)?);
     }
-    let done = run(schema.py(), merge)?;
-    Ok((done.dataset.into(), [done.inserted, done.updated, done.deleted]))
+    Ok(merge)
+}
+
+/// The rows inserted, updated and deleted.
+type Counts = [u64; 3];
+
+fn counts(merged: &Merged) -> Counts {
+    [merged.inserted, merged.updated, merged.deleted]
+}
+
+#[pyfunction]
+pub(crate) fn merge_insert(
+    table: &Table,
+    schema: &Bound<'_, PyAny>,
+    batches: &Bound<'_, PyAny>,
+    settings: MergeSettings,
+) -> PyResult<(Table, Counts)> {
+    let done = run(schema.py(), prepare(table, schema, batches, settings)?)?;
+    Ok((done.dataset.clone().into(), counts(&done)))
+}
+
+#[pyfunction]
+pub(crate) fn rehearse_merge(
+    table: &Table,
+    schema: &Bound<'_, PyAny>,
+    batches: &Bound<'_, PyAny>,
+    settings: MergeSettings,
+) -> PyResult<Counts> {
+    Ok(counts(&run(schema.py(), prepare(table, schema, batches, settings)?.dry_run(true))?))
+}
+
+/// Writes the files and commits nothing.
+#[pyfunction]
+pub(crate) fn stage_merge(
+    table: &Table,
+    schema: &Bound<'_, PyAny>,
+    batches: &Bound<'_, PyAny>,
+    settings: MergeSettings,
+) -> PyResult<(UpdateEntry, Counts)> {
+    match run(schema.py(), prepare(table, schema, batches, settings)?.stage())? {
+        (merged, Operation::Update(update)) => Ok((UpdateEntry::of(update)?, counts(&merged))),
+        (_, other) => Err(invalid(format_args!("a merge gave the operation {}", other.name()))),
+    }
 }

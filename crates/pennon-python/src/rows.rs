@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_schema::{DataType, SchemaRef};
-use pennon::Expression;
+use pennon::{Expression, FragmentId, SortKey};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString};
@@ -141,7 +141,7 @@ impl Rows {
     #[pyo3(signature = (
         *, columns = None, filter = None, offset = 0, limit = None, batch_size = None,
         with_row_id = false, with_row_address = false, use_stats = true, use_indices = true,
-        nested = false
+        nested = false, fragments = None, order_by = Vec::new()
     ))]
     #[expect(clippy::too_many_arguments, reason = "they are keywords in Python")]
     fn scan(
@@ -156,6 +156,8 @@ impl Rows {
         use_stats: bool,
         use_indices: bool,
         nested: bool,
+        fragments: Option<Vec<u32>>,
+        order_by: Vec<(String, bool, bool)>,
     ) -> PyResult<Scan> {
         let mut scan = match Columns::new(columns)? {
             Columns::All => self.whole_scan(),
@@ -165,7 +167,13 @@ impl Rows {
         };
         scan = scan.offset(offset).limit(limit.unwrap_or(u64::MAX)).use_stats(use_stats);
         scan = scan.with_row_id(with_row_id).with_row_address(with_row_address);
-        scan = scan.use_indices(use_indices);
+        let key = |(path, ascending, nulls_first): (String, bool, bool)| {
+            SortKey::new(path).descending(!ascending).nulls_first(nulls_first)
+        };
+        scan = scan.use_indices(use_indices).order_by(order_by.into_iter().map(key));
+        if let Some(ids) = fragments {
+            scan = scan.fragments(ids.into_iter().map(FragmentId));
+        }
         if let Some(filter) = filter {
             scan = scan.filter(self.filter(filter)?);
         }

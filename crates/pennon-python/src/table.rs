@@ -38,6 +38,10 @@ impl Session {
         self.0.cached_bytes() + self.0.cached_index_bytes()
     }
 
+    fn cached_index_bytes(&self) -> u64 {
+        self.0.cached_index_bytes()
+    }
+
     /// Reads, bytes read, writes and bytes written.
     fn io(&self) -> (u64, u64, u64, u64) {
         let io = self.0.io_stats();
@@ -153,6 +157,15 @@ impl Table {
 
     fn metadata(&self) -> BTreeMap<String, String> {
         self.dataset.metadata().clone()
+    }
+
+    fn field_sizes(&self, py: Python<'_>) -> PyResult<BTreeMap<i32, u64>> {
+        let sizes = run(py, self.dataset.field_sizes())?;
+        Ok(sizes.into_iter().map(|(id, bytes)| (id.0, bytes)).collect())
+    }
+
+    fn prewarm_index(&self, py: Python<'_>, name: &str, with_positions: bool) -> PyResult<()> {
+        run(py, self.dataset.prewarm_index(name, with_positions))
     }
 
     fn fragment_ids(&self) -> Vec<u32> {

@@ -1,5 +1,6 @@
 //! Writes batches from Python to a table.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -82,6 +83,7 @@ fields! {
         enable_v2_manifest_paths: bool,
         enable_stable_row_ids: bool,
         commit_message: Option<String>,
+        properties: BTreeMap<String, String>,
     }
 }
 
@@ -120,6 +122,9 @@ pub(crate) fn prepare(
     }
     if let Some(bytes) = settings.max_page_bytes {
         write = write.max_page_bytes(bytes);
+    }
+    for (key, value) in settings.properties {
+        write = write.property(key, value);
     }
     if let Some(message) = settings.commit_message {
         write = write.commit_message(message);

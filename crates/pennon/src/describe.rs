@@ -1,10 +1,10 @@
 //! Reports on a table: its versions, and where its bytes go.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use pennon_format::FieldId;
+use pennon_format::{Field, FieldId};
 
 use crate::commit::COMMIT_MESSAGE;
 use crate::history::{History, Version};
@@ -64,10 +64,18 @@ impl Dataset {
 
     /// The size of each column, in the schema's order. This opens every data file.
     pub async fn column_sizes(&self) -> Result<Vec<ColumnSize>> {
-        let (fields, fragments) = (&self.manifest().schema().fields, self.manifest().fragments());
-        let top_of: HashMap<FieldId, usize> = (fields.iter().enumerate())
-            .flat_map(|(top, field)| field.walk().map(move |below| (below.id, top)))
-            .collect();
+        let sizes = self.field_sizes().await?;
+        let column = |field: &Field| ColumnSize {
+            name: field.name.clone(),
+            bytes: field.walk().map(|below| sizes[&below.id]).fold(0, u64::saturating_add),
+        };
+        Ok(self.manifest().schema().fields.iter().map(column).collect())
+    }
+
+    /// The bytes in the pages of each field, without those of its members. This opens every data
+    /// file.
+    pub async fn field_sizes(&self) -> Result<BTreeMap<FieldId, u64>> {
+        let fragments = self.manifest().fragments();
         let files: Vec<(usize, usize)> = (fragments.iter().enumerate())
             .flat_map(|(index, fragment)| {
                 (0..fragment.files().len()).map(move |file| (index, file))
@@ -78,17 +86,18 @@ impl Dataset {
         };
         let mut opened = std::pin::pin!(stream::iter(files).map(open).buffered(CONCURRENT_FILES));
 
-        let mut sizes: Vec<_> =
-            fields.iter().map(|field| ColumnSize { name: field.name.clone(), bytes: 0 }).collect();
+        let mut sizes: BTreeMap<FieldId, u64> =
+            self.manifest().schema().walk().map(|field| (field.id, 0)).collect();
         while let Some((index, file, open)) = opened.try_next().await? {
             let columns = fragments[index].files()[file].columns();
             for &field in columns.fields() {
-                let Some((&top, column)) = top_of.get(&field).zip(columns.column_of(field)) else {
+                let Some((size, column)) = sizes.get_mut(&field).zip(columns.column_of(field))
+                else {
                     continue;
                 };
                 let pages = open.reader.pages(column).map_err(|e| e.within(open.file.path()))?;
                 for buffer in pages.iter().flat_map(|page| &page.buffers) {
-                    sizes[top].bytes = sizes[top].bytes.saturating_add(buffer.end - buffer.start);
+                    *size = size.saturating_add(buffer.end - buffer.start);
                 }
             }
             self.session().keep_file(&open);

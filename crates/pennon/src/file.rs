@@ -1,6 +1,7 @@
 //! Single Lance files, outside any table.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -97,6 +98,22 @@ impl Reader {
         Ok(self.file.reader.pages(column).map_err(|error| error.within(self.view.store()))?)
     }
 
+    /// Where each global buffer lies, by its number. Number 0 is the file's own descriptor.
+    pub fn global_buffers(&self) -> Result<Vec<Range<u64>>> {
+        Ok(self.file.reader.global_buffers().map_err(|error| error.within(self.view.store()))?)
+    }
+
+    /// Reads the bytes that [`Writer::add_global_buffer`] gave this number.
+    pub async fn global_buffer(&self, number: u32) -> Result<Vec<u8>> {
+        let added = self.global_buffers()?.len().saturating_sub(1);
+        if !(1..=added).contains(&(number as usize)) {
+            return Err(Error::invalid(format_args!(
+                "there is no global buffer {number}: the file has {added}, numbered from 1"
+            )));
+        }
+        Ok(self.file.file.run(self.file.reader.global_buffer(number), None).await?.to_vec())
+    }
+
     /// Reads rows in order.
     pub fn scan(&self) -> Scan {
         self.view.scan()
@@ -138,6 +155,20 @@ impl Writer {
     /// Adds rows.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.shape.convert(batch)?.try_for_each(|piece| self.encoder.write(&piece?))
+    }
+
+    /// Stores bytes that belong to no column, and gives their number. The first is 1.
+    pub fn add_global_buffer(&mut self, bytes: &[u8]) -> Result<u32> {
+        let encoder = &mut self.encoder;
+        encoder.check()?;
+        let added = encoder.writer.add_global_buffer(bytes);
+        encoder.failed = added.is_err();
+        added.map_err(|error| write_error(&encoder.path, error))
+    }
+
+    /// Sets an entry of the schema's metadata.
+    pub fn set_metadata(&mut self, key: impl Into<String>, value: impl Into<String>) {
+        self.encoder.writer.set_metadata(key, Into::<String>::into(value));
     }
 
     /// Completes the file and syncs its content. Gives the number of rows.

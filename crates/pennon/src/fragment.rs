@@ -42,7 +42,7 @@ impl Fragment {
         &self.dataset.manifest().fragments()[self.index]
     }
 
-    fn rows(&self) -> Range<u64> {
+    pub(crate) fn rows(&self) -> Range<u64> {
         self.dataset.0.starts[self.index]..self.dataset.0.starts[self.index + 1]
     }
 

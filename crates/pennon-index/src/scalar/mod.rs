@@ -65,6 +65,16 @@ pub async fn estimate(kind: IndexKind, folder: &Folder, lookup: &Lookup) -> Resu
     }
 }
 
+/// Reads a whole segment into its folder's cache.
+pub async fn prewarm(kind: IndexKind, folder: &Folder) -> Result<()> {
+    match kind {
+        BTree => btree::prewarm(folder).await?,
+        Bitmap | LabelList => bitmap::prewarm(folder).await?,
+        _ => {}
+    }
+    nulls(kind, folder).await.map(drop)
+}
+
 /// Figures about one segment, under the names that pylance gives them.
 pub async fn statistics(kind: IndexKind, folder: &Folder) -> Result<serde_json::Value> {
     match kind {

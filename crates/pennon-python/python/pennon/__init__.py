@@ -6,8 +6,7 @@
 10
 """
 
-from . import commit, file, fragment, indices, optimize, progress, query, schema, udf
-from ._dataset import LanceDataset, dataset, write_dataset
+from . import commit, file, fragment, indices, optimize, progress, query, sampler, schema, udf
 from ._history import CleanupStats, Version
 from ._lineage import DatasetDelta
 from ._merge import MergeInsertBuilder
@@ -17,13 +16,16 @@ from ._scanner import LanceScanner, ScanStatistics
 from ._segments import Index, IndexFile
 from ._session import IOStats, Session
 from ._tags import Tag, Tags
+from .dataset import DataStatistics, FieldStatistics, LanceDataset, dataset, write_dataset
 from .fragment import FragmentMetadata, LanceFragment
 from .progress import IndexProgress
 from .udf import batch_udf
 
 __all__ = [
     "CleanupStats",
+    "DataStatistics",
     "DatasetDelta",
+    "FieldStatistics",
     "FragmentMetadata",
     "IOStats",
     "Index",
@@ -50,6 +52,7 @@ __all__ = [
     "optimize",
     "progress",
     "query",
+    "sampler",
     "schema",
     "udf",
     "write_dataset",

@@ -55,6 +55,21 @@ class ColumnChanges(Handle):
             table = _native.add_data_columns(table, *to_batches(transforms, reader_schema))
         self._move_to(table)
 
+    def merge(
+        self,
+        data_obj: Any,
+        left_on: str,
+        right_on: str | None = None,
+        schema: pa.Schema | None = None,
+    ) -> None:
+        """Adds the data's columns as a left join would, with nulls for the keys that it lacks.
+
+        The data is held in memory, and may have no key twice. A null key matches a null key.
+        """
+        schema, batches = to_batches(data_obj, schema)
+        table = _native.join_columns(self._table, schema, batches, left_on, right_on or left_on)
+        self._move_to(table)
+
     def alter_columns(self, *alterations: AlterColumn) -> None:
         """Renames columns, casts them or changes whether they may be null, in one commit."""
         changes = []

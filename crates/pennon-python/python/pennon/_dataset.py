@@ -6,7 +6,7 @@ import datetime as dt
 import operator
 import random
 from collections.abc import Iterable, Iterator
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypedDict
 
 import pyarrow as pa
 import pyarrow.dataset
@@ -22,10 +22,11 @@ from ._input import to_batches
 from ._lineage import Lineage
 from ._operations import LanceOperation, Transaction
 from ._row_changes import RowChanges
-from ._scanner import Columns, Filter, LanceScanner
+from ._scanner import Columns, Filter, LanceScanner, split_pandas_options
 from ._session import IOStats, Session
 from ._settings import Settings
 from ._tags import Reference, on_main
+from ._transactions import merge_appends
 from ._writing import Location, absolute, commit_arguments, target_of, write_settings
 from .fragment import LanceFragment
 from .optimize import DatasetOptimizer
@@ -179,17 +180,16 @@ class LanceDataset(
 
         `columns` lists names and dotted paths, or maps new names to SQL expressions. `filter` is
         SQL or a pyarrow expression, and `offset` and `limit` count the rows that match it.
-        `fragments` reads only those, in the order given. `LanceScanner` lists the other options.
+        `fragments` reads only those, in the order given, and `order_by` sorts. `LanceScanner` lists
+        the other options.
         """
         options.update(columns=columns, filter=filter, limit=limit, offset=offset)
         options.update(nearest=nearest, batch_size=batch_size, batch_size_bytes=batch_size_bytes)
         for name, default in self._scan_defaults.items():
             if options.get(name) is None:
                 options[name] = default
-        if fragments is None:
-            return LanceScanner(self, [self._rows], **options)
-        parts = [LanceFragment(self, each.fragment_id)._rows for each in fragments]
-        return LanceScanner(self, parts, **options)
+        ids = None if fragments is None else [each.fragment_id for each in fragments]
+        return LanceScanner(self, self._rows, ids, **options)
 
     def to_table(
         self,
@@ -225,12 +225,29 @@ class LanceDataset(
         )
         return scanner.to_batches()
 
+    def to_pandas(
+        self,
+        columns: Columns = None,
+        filter: Filter = None,
+        limit: int | None = None,
+        offset: int | None = None,
+        **options: Any,
+    ) -> Any:
+        """`to_table` as a data frame. Options that are not a scan's go to `Table.to_pandas`."""
+        scan, conversion = split_pandas_options(options)
+        return self.scanner(columns, filter, limit, offset, **scan).to_pandas(**conversion)
+
+    def validate(self) -> None:
+        """Reads every row of this version, and raises OSError if any is missing or damaged."""
+        for _ in self._rows.scan().batches():
+            pass
+
     def count_rows(self, filter: Filter = None, **options: Any) -> int:
         """The number of rows that match."""
         if filter is None and not options:
             return self._table.count_rows()
         options.setdefault("columns", [])
-        return LanceScanner(self, [self._rows], filter=filter, **options).count_rows()
+        return LanceScanner(self, self._rows, filter=filter, **options).count_rows()
 
     def head(self, num_rows: int, **options: Any) -> pa.Table:
         """The first rows that `scanner` selects."""
@@ -297,6 +314,14 @@ class LanceDataset(
         table = _native.commit(target, kind, operation, session._native, settings)
         return _written(place, table, session, io)
 
+    @staticmethod
+    def commit_batch(
+        dest: Location | LanceDataset, transactions: Iterable[Transaction], **options: Any
+    ) -> BulkCommitResult:
+        """Commits appends as one version. The options are those of `commit`."""
+        merged = merge_appends(transactions)
+        return {"dataset": LanceDataset.commit(dest, merged, **options), "merged": merged}
+
     # pyarrow's versions of these need a C++ dataset, and would crash the process without one.
 
     def _needs_pyarrow(self, *args: object, **kwargs: object) -> NoReturn:
@@ -304,6 +329,13 @@ class LanceDataset(
 
     filter = sort_by = join = join_asof = replace_schema = _needs_pyarrow
     partition_expression = property(_needs_pyarrow)
+
+
+class BulkCommitResult(TypedDict):
+    """The new version, and the one transaction that made it."""
+
+    dataset: LanceDataset
+    merged: Transaction
 
 
 def dataset(
@@ -333,6 +365,7 @@ def write_dataset(
     enable_v2_manifest_paths: bool = True,
     enable_stable_row_ids: bool = False,
     commit_message: str | None = None,
+    transaction_properties: dict[str, str] | None = None,
     session: Session | None = None,
     **others: object,
 ) -> LanceDataset:
@@ -352,6 +385,7 @@ def write_dataset(
         enable_v2_manifest_paths=enable_v2_manifest_paths,
         enable_stable_row_ids=enable_stable_row_ids,
         commit_message=commit_message,
+        transaction_properties=transaction_properties,
     )
     target, place, session = target_of(uri, session)
     io = session._native.io()

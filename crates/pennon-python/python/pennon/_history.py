@@ -30,6 +30,12 @@ class Version(TypedDict):
     manifest_size: int | None
 
 
+class VersionRef(TypedDict):
+    """A version's number."""
+
+    version: int
+
+
 @dataclass(frozen=True)
 class CleanupStats:
     """What a cleanup removed."""
@@ -68,6 +74,18 @@ class History(Handle):
         history = sorted(self._table.versions(), reverse=descending)
         page = history[at_least(0, "offset", offset) :][: optional(0, "limit", limit)]
         return [_describe(self._table.checkout(number)) for number in page]
+
+    def get_version(self) -> Version:
+        """This version's entry in the history."""
+        return _describe(self._table)
+
+    def version_refs(self) -> list[VersionRef]:
+        """The numbers of the versions that remain, oldest first."""
+        return [{"version": number} for number in self._table.versions()]
+
+    def count_versions(self) -> int:
+        """How many versions remain."""
+        return len(self._table.versions())
 
     def read_transaction(self, version: int) -> Transaction | None:
         """What made a version, if that was recorded."""

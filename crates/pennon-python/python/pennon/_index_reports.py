@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypedDict
 
@@ -25,6 +26,21 @@ class IndexInformation(TypedDict):
     base_id: int | None
 
 
+@dataclass
+class FieldStatistics:
+    """The bytes in a field's pages, without those of its members."""
+
+    id: int
+    bytes_on_disk: int
+
+
+@dataclass
+class DataStatistics:
+    """The room that each field takes, by its id."""
+
+    fields: list[FieldStatistics]
+
+
 class LanceStats:
     """Made by `LanceDataset.stats`."""
 
@@ -39,6 +55,12 @@ class LanceStats:
             "num_fragments": len(fragments),
             "num_small_files": sum(rows < max_rows_per_group for _, rows, _ in fragments),
         }
+
+    def data_stats(self) -> DataStatistics:
+        """The size of each field. This opens every data file."""
+        return DataStatistics(
+            [FieldStatistics(*each) for each in self._table.field_sizes().items()]
+        )
 
     def index_stats(self, index_name: str) -> dict[str, Any]:
         """An index's coverage, and what the files of each segment say of themselves."""

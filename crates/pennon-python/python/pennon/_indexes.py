@@ -154,6 +154,16 @@ class Indexes(Handle):
             self._move_to(_native.commit_index_segments(self._table, index_name, column, records))
         return self
 
+    def prewarm_index(
+        self, name: str, *, with_position: bool = False, index_segments: object = None
+    ) -> None:
+        """Reads a whole index into the session's cache: for phrases too if `with_position`.
+
+        `index_segments` is a hint that has no effect.
+        """
+        with refusals(name):
+            self._table.prewarm_index(name, bool(with_position))
+
     def drop_index(self, name: str) -> None:
         """Drops an index of any type. Its files stay until a cleanup."""
         with refusals(name):

@@ -13,6 +13,8 @@ from . import _native
 from ._arguments import at_least
 from ._handle import Handle
 from ._input import to_batches
+from ._metadata import fragment_from
+from ._operations import LanceOperation, Transaction
 
 
 class ExecuteResult(TypedDict):
@@ -97,19 +99,47 @@ class MergeInsertBuilder:
 
     def execute(self, data_obj: Any, *, schema: pa.Schema | None = None) -> ExecuteResult:
         """Merges whatever `write_dataset` takes, and moves the table to the new version."""
-        table, (inserted, updated, deleted) = _native.merge_insert(
+        table, counts = _native.merge_insert(
             self._dataset._table, *to_batches(data_obj, schema), self._settings
         )
         self._dataset._move_to(table)
-        return {
-            "num_inserted_rows": inserted,
-            "num_updated_rows": updated,
-            "num_deleted_rows": deleted,
-        }
+        return _result(*counts)
 
-    def execute_uncommitted(self, data_obj: Any, *, schema: pa.Schema | None = None) -> NoReturn:
-        """Not supported."""
-        raise NotImplementedError("pennon does not support execute_uncommitted")
+    def execute_uncommitted(
+        self, data_obj: Any, *, schema: pa.Schema | None = None
+    ) -> tuple[Transaction, ExecuteResult]:
+        """Writes the files of the merge, and gives what `LanceDataset.commit` takes.
+
+        That commit notices that another has inserted the same key only if it is the primary key.
+        """
+        table = self._dataset._table
+        update, counts = _native.stage_merge(table, *to_batches(data_obj, schema), self._settings)
+        for name in ("updated_fragments", "new_fragments"):
+            update[name] = [fragment_from(record) for record in update[name]]
+        return Transaction(table.version(), LanceOperation.Update(**update)), _result(*counts)
+
+    def explain_plan(self, schema: pa.Schema | None = None, verbose: bool = False) -> str:
+        """Says what would become of each kind of row."""
+        given = self._settings
+
+        def where(condition: str | None) -> str:
+            return "" if condition is None else f" where {condition}"
+
+        missing = "delete" if given.delete_missing else "keep"
+        return (
+            f"Merges on {'the primary key' if given.on is None else given.on}.\n"
+            f"Rows in both: {given.matched}{where(given.matched_if)}.\n"
+            f"Rows only in the data: {'insert' if given.insert else 'leave out'}.\n"
+            f"Rows only in the table: {missing}{where(given.delete_missing_if)}."
+        )
+
+    def analyze_plan(self, data_obj: Any, *, schema: pa.Schema | None = None) -> str:
+        """Joins the data to the table, and gives `explain_plan` and the counts. Writes nothing."""
+        counts = _native.rehearse_merge(
+            self._dataset._table, *to_batches(data_obj, schema), self._settings
+        )
+        outcome = ", ".join(f"{name}={count}" for name, count in _result(*counts).items())
+        return f"{self.explain_plan()}\nJoined: {outcome}"
 
     def target_bases(self, bases: list[str]) -> NoReturn:
         """Not supported."""
@@ -118,3 +148,7 @@ class MergeInsertBuilder:
     def target_all_bases(self, include_primary: bool = True) -> NoReturn:
         """Not supported."""
         raise NotImplementedError("pennon does not support target_all_bases")
+
+
+def _result(inserted: int, updated: int, deleted: int) -> ExecuteResult:
+    return {"num_inserted_rows": inserted, "num_updated_rows": updated, "num_deleted_rows": deleted}

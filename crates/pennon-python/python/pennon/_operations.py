@@ -84,6 +84,7 @@ class LanceOperation:
 
         Moved rows keep their identity if their new fragment has their ids as `row_id_meta`. A
         change in place lists its `fields_modified`, and the offsets that `update_columns` gave.
+        `inserted_rows_filter` is from `execute_uncommitted`, and stands for the new primary keys.
         """
 
         removed_fragment_ids: list[int] = field(default_factory=list)
@@ -95,11 +96,10 @@ class LanceOperation:
         updated_fragment_offsets: dict[int, bytes] | None = None
         compacted_sstables: list[Any] = field(default_factory=list)
         mem_wal_dir_id: None = None
-        inserted_rows_filter: None = None
+        inserted_rows_filter: bytes | None = field(default=None, repr=False)
 
         def __post_init__(self) -> None:
             _refuse(compacted_sstables=self.compacted_sstables, mem_wal_dir_id=self.mem_wal_dir_id)
-            _refuse(inserted_rows_filter=self.inserted_rows_filter)
             self.updated_fragments = _listed(self.updated_fragments)
             self.new_fragments = _listed(self.new_fragments)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -39,7 +41,6 @@ UNSUPPORTED = {
     "include_deleted_rows": False,
     "index_segments": None,
     "nearest": None,
-    "order_by": None,
     "row_addr_allowlist": None,
     "row_addr_blocklist": None,
 }
@@ -62,6 +63,35 @@ class ScanStatistics:
     index_comparisons: int = 0
 
 
+@dataclass
+class ColumnOrdering:
+    """An entry of `order_by`. Nulls come last in either direction, unless `nulls_first`."""
+
+    column_name: str
+    ascending: bool = True
+    nulls_first: bool = False
+
+
+def _sort_keys(order_by: Iterable[ColumnOrdering | str] | None) -> list[tuple[str, bool, bool]]:
+    if isinstance(order_by, str):
+        raise TypeError("order_by must be a list, not a str")
+    keys = []
+    for each in order_by or ():
+        key = ColumnOrdering(each) if isinstance(each, str) else each
+        if not isinstance(key, ColumnOrdering):
+            raise TypeError(f"order_by takes names and ColumnOrdering, not {type(key).__name__}")
+        keys.append((key.column_name, bool(key.ascending), bool(key.nulls_first)))
+    return keys
+
+
+def split_pandas_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The options of a scan, and the others. `blob_mode` concerns no column that pennon reads."""
+    ours = {*inspect.signature(LanceScanner).parameters, *HINTS, *UNSUPPORTED, "fragments"}
+    ours -= {"memory_pool", "use_threads"}
+    scan = {name: value for name, value in options.items() if name in ours}
+    return scan, {name: options[name] for name in options.keys() - ours - {"blob_mode"}}
+
+
 def native_filter(filter: Filter) -> str | bytes | None:
     """SQL as it is, and a pyarrow expression in its own serialized form."""
     if filter is None or isinstance(filter, str):
@@ -77,7 +107,8 @@ class LanceScanner:
     def __init__(
         self,
         dataset: LanceDataset,
-        parts: Sequence[_native.Rows],
+        rows: _native.Rows,
+        fragment_ids: Sequence[int] | None = None,
         *,
         columns: Columns = None,
         filter: Filter = None,
@@ -95,16 +126,16 @@ class LanceScanner:
         full_text_query: str | Mapping[str, Any] | FullTextQuery | None = None,
         prefilter: bool | None = None,
         disable_scoring_autoprojection: bool | None = None,
+        order_by: Iterable[ColumnOrdering | str] | None = None,
         **others: object,
     ) -> None:
         self._query = None if full_text_query is None else _native_query(full_text_query)
         self._post_filter = self._query is not None and filter is not None and not prefilter
         self._indexed_only = self._query is not None and bool(others.pop("fast_search", None))
         self._with_score = not disable_scoring_autoprojection
-        if self._query is not None and len(parts) > 1:
-            raise NotImplementedError(
-                "pennon does not support full_text_query in several fragments"
-            )
+        keys = _sort_keys(order_by)
+        if self._query is not None and keys:
+            raise NotImplementedError("pennon does not support order_by with full_text_query")
         check_others(others, hints=HINTS, unsupported=UNSUPPORTED)
         if strict_batch_size and batch_size_bytes is not None:
             raise ValueError("strict_batch_size cannot be combined with batch_size_bytes")
@@ -115,12 +146,12 @@ class LanceScanner:
         self._batch_bytes = optional(1, "batch_size_bytes", batch_size_bytes)
         self._strict = bool(strict_batch_size)
         self._callback = scan_stats_callback
-        if not parts:
-            parts, self._limit = [dataset._rows], 0
-        self._parts = parts
+        self._rows = rows
         self._options: Mapping[str, Any] = {
             "columns": _expanded(columns, self._table),
             "filter": native_filter(filter),
+            "fragments": fragment_ids,
+            "order_by": keys,
             "batch_size": self._batch_size,
             "with_row_id": bool(with_row_id),
             "with_row_address": bool(with_row_address),
@@ -128,12 +159,12 @@ class LanceScanner:
             "use_indices": (use_scalar_index is None or bool(use_scalar_index))
             and not list(ignored_scalar_indices or ()),
         }
-        self._first = self._scan(parts[0], self._offset, self._limit)
+        self._whole = self._scan(self._limit)
 
     @property
     def projected_schema(self) -> pa.Schema:
         """The schema of the result."""
-        return self._first.schema()
+        return self._whole.schema()
 
     @property
     def dataset_schema(self) -> pa.Schema:
@@ -142,10 +173,10 @@ class LanceScanner:
 
     def to_table(self) -> pa.Table:
         """All the rows."""
-        if len(self._parts) > 1 or self._strict or self._batch_bytes:
+        if self._strict or self._batch_bytes:
             return pa.Table.from_batches(self.to_batches(), self.projected_schema)
-        table, cost = self._first.to_table()
-        self._report([cost])
+        table, cost = self._whole.to_table()
+        self._report(cost)
         return table
 
     def to_pandas(self, **kwargs: Any) -> Any:
@@ -167,17 +198,25 @@ class LanceScanner:
 
     def count_rows(self) -> int:
         """The number of rows in the result."""
-        if len(self._parts) == 1:
-            return self._first.count()
-        rows = sum(part.scan(**self._options).count() for part in self._parts)
-        rows = max(0, rows - self._offset)
-        return rows if self._limit is None else min(rows, self._limit)
+        return self._whole.count()
 
     def explain_plan(self, verbose: bool = False) -> str:
         """Says which indexes would serve which fragments, and what would be skipped or scanned."""
-        if len(self._parts) == 1:
-            return self._first.explain()
-        return "\n".join(part.scan(**self._options).explain() for part in self._parts)
+        return self._whole.explain()
+
+    def analyze_plan(self, count_rows: bool = False) -> str:
+        """Runs the scan or its count, and gives `explain_plan` and what that took."""
+        start = time.perf_counter()
+        if count_rows:
+            outcome = f"output_rows={self.count_rows()}"
+        else:
+            batches = self._whole.batches()
+            rows, cost = sum(map(len, batches)), _statistics(batches.cost())
+            counts = {"output_rows": rows, "bytes_read": cost.bytes_read, "iops": cost.iops}
+            counts |= {"indices_loaded": cost.indices_loaded, **cost.all_counts}
+            outcome = ", ".join(f"{name}={count}" for name, count in counts.items())
+        elapsed = (time.perf_counter() - start) * 1000
+        return f"{self.explain_plan()}\nRan: elapsed={elapsed:.3f}ms, {outcome}"
 
     def head(self, num_rows: int) -> pa.Table:
         """The first rows of the result."""
@@ -197,35 +236,26 @@ class LanceScanner:
             raise OutOfRangeError(f"row {needed - 1} is out of range: there are {len(rows)} rows")
         return rows.take(indices)
 
-    def _scan(self, part: _native.Rows, offset: int, limit: int | None) -> _native.Scan:
-        scan = part.scan(offset=offset, limit=limit, **self._options)
+    def _scan(self, limit: int | None) -> _native.Scan:
+        scan = self._rows.scan(offset=self._offset, limit=limit, **self._options)
         if self._query is None:
             return scan
         return self._query.search(scan, self._post_filter, self._indexed_only, self._with_score)
 
     def _read(self, limit: int | None) -> Iterator[pa.RecordBatch]:
-        costs, offset = [], self._offset
-        for part in self._parts:
-            batches, rows = self._scan(part, offset, limit).batches(), 0
-            for batch in batches:
-                rows += len(batch)
-                yield batch
-            costs.append(batches.cost())
-            limit = None if limit is None else limit - rows
-            if limit == 0 or len(costs) == len(self._parts):
-                break
-            offset = 0 if rows else offset - part.scan(limit=offset, **self._options).count()
-        self._report(costs)
+        batches = self._scan(limit).batches()
+        yield from batches
+        self._report(batches.cost())
 
-    def _report(self, costs: Iterable[Sequence[int]]) -> None:
+    def _report(self, cost: Sequence[int]) -> None:
         if self._callback is not None:
-            reads, size, skipped, segments, *index = map(sum, zip(*costs, strict=True))
-            counts = {
-                "rows_skipped": skipped,
-                "index_reads": index[0],
-                "index_bytes_read": index[1],
-            }
-            self._callback(ScanStatistics(reads, reads, size, counts, segments))
+            self._callback(_statistics(cost))
+
+
+def _statistics(cost: Sequence[int]) -> ScanStatistics:
+    reads, size, skipped, segments, index_reads, index_size = cost
+    counts = {"rows_skipped": skipped, "index_reads": index_reads, "index_bytes_read": index_size}
+    return ScanStatistics(reads, reads, size, counts, segments)
 
 
 def _expanded(columns: Columns, table: _native.Table) -> Columns:

@@ -35,6 +35,10 @@ class Session:
         """The bytes that the caches hold now."""
         return self._native.cached_bytes()
 
+    def index_cache_size_bytes(self) -> int:
+        """The bytes that the cache of indexes holds now."""
+        return self._native.cached_index_bytes()
+
     def is_same_as(self, other: "Session") -> bool:
         """Whether the two share their cache."""
         return self._native is other._native

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from . import _native
+from ._arguments import check_others
+from ._errors import UnsupportedError
 from ._metadata import DataFile, FragmentMetadata, fragment_from, overlay_from
 from ._operations import LanceOperation as Op
 from ._operations import Transaction
@@ -21,6 +23,24 @@ def read(table: _native.Table) -> Transaction | None:
     read_version, uuid, properties, tag, name, arguments = found
     operation = Op.Opaque(name) if arguments is None else MAKERS[name](*arguments)
     return Transaction(read_version, operation, uuid, properties, tag or None)
+
+
+def merge_appends(transactions: Iterable[Transaction]) -> Transaction:
+    """One append of them all, which is checked against every commit since the oldest was read."""
+    listed = list(transactions)
+    if not listed:
+        raise ValueError("there are no transactions to commit")
+    fragments: list[FragmentMetadata] = []
+    properties: dict[str, str] = {}
+    for each in listed:
+        if not isinstance(each.operation, Op.Append):
+            kind = type(each.operation).__name__
+            raise UnsupportedError(f"only appends can be committed as a batch, not {kind}")
+        check_others({"tag": each.tag}, hints=(), unsupported={"tag": None})
+        fragments.extend(each.operation.fragments)
+        properties.update(each.transaction_properties or {})
+    oldest = min(each.read_version for each in listed)
+    return Transaction(oldest, Op.Append(fragments), transaction_properties=properties)
 
 
 def _fragments(records: Iterable[dict[str, Any]]) -> list[FragmentMetadata]:

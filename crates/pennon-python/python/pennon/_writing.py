@@ -27,7 +27,6 @@ WRITE_UNSUPPORTED = {
     "table_id": None,
     "target_all_bases": False,
     "target_bases": None,
-    "transaction_properties": None,
     "use_legacy_format": False,
 }
 COMMIT_UNSUPPORTED = {
@@ -71,6 +70,7 @@ def write_settings(
     enable_stable_row_ids: bool,
     enable_v2_manifest_paths: bool = True,
     commit_message: str | None = None,
+    transaction_properties: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """Checks the arguments of a write."""
     check_others(others, hints=WRITE_HINTS, unsupported=WRITE_UNSUPPORTED)
@@ -84,6 +84,7 @@ def write_settings(
         "enable_v2_manifest_paths": bool(enable_v2_manifest_paths),
         "enable_stable_row_ids": bool(enable_stable_row_ids),
         "commit_message": commit_message,
+        "properties": dict(transaction_properties or {}),
     }
 
 

@@ -26,9 +26,15 @@ __all__ = [
     "LanceFileWriter",
     "LancePageMetadata",
     "ReaderResults",
+    "stable_version",
 ]
 
 _UNSUPPORTED = dict.fromkeys(["namespace_client", "table_id"])
+
+
+def stable_version() -> str:
+    """The format version that is written by default."""
+    return _native.resolve_file_version("stable")
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,12 @@ class LanceFileMetadata:
     major_version: int
     minor_version: int
     columns: list[LanceColumnMetadata]
+    global_buffers: list[LanceBufferDescriptor]
+
+    @property
+    def num_global_buffer_bytes(self) -> int:
+        """The size of all global buffers, of which the first is the file's own descriptor."""
+        return sum(buffer.size for buffer in self.global_buffers)
 
 
 @dataclass(frozen=True)
@@ -155,7 +167,14 @@ class LanceFileReader:
         # The footer spells version 2.0 as 0.3.
         major, minor = (0, 3) if self._file.version() == (2, 0) else self._file.version()
         columns = [LanceColumnMetadata(list(map(_page, pages))) for pages in self._file.pages()]
-        return LanceFileMetadata(self._file.schema(), self.num_rows(), major, minor, columns)
+        buffers = [LanceBufferDescriptor(*each) for each in self._file.global_buffers()]
+        return LanceFileMetadata(
+            self._file.schema(), self.num_rows(), major, minor, columns, buffers
+        )
+
+    def read_global_buffer(self, index: int) -> bytes:
+        """The bytes that `add_global_buffer` gave this number."""
+        return self._file.global_buffer(at_least(1, "index", index))
 
     def file_statistics(self) -> LanceFileStatistics:
         """The size of each physical column."""
@@ -196,17 +215,27 @@ class LanceFileWriter:
         self._cache_bytes = optional(0, "data_cache_bytes", data_cache_bytes)
         self._page_bytes = optional(1, "max_page_bytes", max_page_bytes)
         self._file: _native.FileWriter | None = None
+        # These wait here until the schema is known.
+        self._buffers: list[bytes] = []
+        self._metadata: dict[str, str] = {}
         if schema is not None:
             self._opened(schema)
 
-    def _opened(self, schema: pa.Schema) -> _native.FileWriter:
+    def _check_open(self) -> None:
         if self.closed:
             raise ValueError("the writer is closed")
+
+    def _opened(self, schema: pa.Schema) -> _native.FileWriter:
+        self._check_open()
         if self._file is None:
             self._file = _native.FileWriter(
                 self._path, schema, self._version, self._cache_bytes, self._page_bytes
             )
             self._schema = schema
+            while self._buffers:
+                self._file.add_global_buffer(self._buffers.pop(0))
+            for entry in self._metadata.items():
+                self._file.set_metadata(*entry)
         return self._file
 
     def write_batch(self, batch: pa.RecordBatch | pa.Table) -> None:
@@ -214,6 +243,25 @@ class LanceFileWriter:
         file, rows = self._opened(batch.schema), conform(batch, self._schema)
         for each in rows.to_batches() if isinstance(rows, pa.Table) else [rows]:
             file.write(each)
+
+    def add_global_buffer(self, data: bytes) -> int:
+        """Stores bytes that belong to no column, and gives their number. The first is 1."""
+        self._check_open()
+        data = data if isinstance(data, bytes) else memoryview(data).tobytes()
+        if self._file is not None:
+            return self._file.add_global_buffer(data)
+        self._buffers.append(data)
+        return len(self._buffers)
+
+    def add_schema_metadata(self, key: str, value: str) -> None:
+        """Sets an entry of the schema's metadata, at any time before the file is closed."""
+        self._check_open()
+        if not isinstance(key, str) or not isinstance(value, str):
+            raise TypeError("the key and the value must be text")
+        if self._file is None:
+            self._metadata[key] = value
+        else:
+            self._file.set_metadata(key, value)
 
     def close(self) -> int | None:
         """Completes the file, and gives its number of rows; None if it was closed already."""

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from . import _native
 from ._arguments import at_least, check_others, optional
 from ._column_changes import compute, is_sql
-from ._errors import NotFoundError
+from ._errors import InvalidInputError, NotFoundError
 from ._input import to_batches, to_table
 from ._metadata import (
     DataFile,
@@ -28,7 +28,7 @@ from ._metadata import (
 )
 from ._operations import LanceOperation, Transaction
 from ._overlay import OverlayWriter, offsets_of
-from ._scanner import Columns, Filter, LanceScanner, native_filter
+from ._scanner import Columns, Filter, LanceScanner, native_filter, split_pandas_options
 from ._session import Session
 from ._writing import Location, target_of, write_settings
 from .schema import LanceSchema
@@ -40,6 +40,7 @@ __all__ = [
     "DataFile",
     "DeletionFile",
     "FragmentMetadata",
+    "FragmentSession",
     "LanceFragment",
     "OverlayWriter",
     "RowDatasetVersionMeta",
@@ -55,6 +56,18 @@ JOIN_HINTS = {
     "max_temp_directory_bytes",
     "strategy",
 }
+
+
+class FragmentSession:
+    """Takes the same columns of a fragment again and again. Made by `open_session`."""
+
+    def __init__(self, fragment: LanceFragment, columns: Sequence[str] | None) -> None:
+        self._fragment, self._columns = fragment, columns
+        self.take([])
+
+    def take(self, indices: Any) -> pa.Table:
+        """Rows by their positions among those that are not deleted."""
+        return self._fragment.take(indices, self._columns)
 
 
 class LanceFragment:
@@ -114,7 +127,7 @@ class LanceFragment:
 
     def scanner(self, **options: Any) -> LanceScanner:
         """Like `LanceDataset.scanner`, for this fragment."""
-        return LanceScanner(self._dataset, [self._rows], **options)
+        return LanceScanner(self._dataset, self._rows, **options)
 
     def to_table(
         self,
@@ -136,6 +149,32 @@ class LanceFragment:
     def to_batches(self, **options: Any) -> Iterator[pa.RecordBatch]:
         """The rows that `scanner` selects, read as they are asked for."""
         return self.scanner(**options).to_batches()
+
+    def to_pandas(
+        self,
+        columns: Columns = None,
+        filter: Filter = None,
+        limit: int | None = None,
+        offset: int | None = None,
+        **options: Any,
+    ) -> Any:
+        """Like `LanceDataset.to_pandas`, for this fragment."""
+        scan, conversion = split_pandas_options(options)
+        return self.to_table(columns, filter, limit, offset, **scan).to_pandas(**conversion)
+
+    def validate(self) -> None:
+        """Reads every row, and raises OSError if any is missing or damaged."""
+        for _ in self._rows.scan().batches():
+            pass
+
+    def open_session(
+        self, columns: Sequence[str] | None = None, with_row_address: bool | None = None
+    ) -> FragmentSession:
+        """Fixes the columns of many takes. They are no quicker than those of `take`."""
+        if with_row_address:
+            names = self._dataset._table.schema().names if columns is None else columns
+            columns = list(dict.fromkeys([*names, "_rowaddr"]))
+        return FragmentSession(self, columns)
 
     def head(self, num_rows: int) -> pa.Table:
         """Its first rows."""
@@ -211,6 +250,46 @@ class LanceFragment:
         fragment = fragment_from(record)
         return (fragment, fields, bitmap) if with_offsets else (fragment, fields)
 
+    def update_columns_from_stream(
+        self,
+        data_obj: Any,
+        schema: pa.Schema | None = None,
+        *,
+        batch_size: int | None = None,
+        with_offsets: bool = False,
+    ) -> tuple[FragmentMetadata, list[int]] | tuple[FragmentMetadata, list[int], bytes]:
+        """Like `update_columns`, from data that has every live row in order, with its `_rowaddr`.
+
+        The data is read as it is written.
+        """
+        schema, batches = to_batches(data_obj, schema)
+        if "_rowaddr" not in schema.names:
+            raise ValueError("the data has no column '_rowaddr'")
+        live = self.to_table(["_rowaddr"])["_rowaddr"]
+        values = schema.remove(schema.get_field_index("_rowaddr"))
+        record, fields, bitmap = _native.update_columns(
+            self._dataset._table, self._id, offsets_of(live), values, _aligned(batches, live)
+        )
+        fragment = fragment_from(record)
+        return (fragment, fields, bitmap) if with_offsets else (fragment, fields)
+
+    def merge(
+        self,
+        data_obj: Any,
+        left_on: str,
+        right_on: str | None = None,
+        schema: pa.Schema | None = None,
+    ) -> tuple[FragmentMetadata, LanceSchema]:
+        """`LanceDataset.merge` for this fragment, giving what `LanceOperation.Merge` takes."""
+        data, right_on = to_table(data_obj, schema), right_on or left_on
+        if right_on not in data.column_names:
+            raise ValueError(f"the data has no column {right_on!r}")
+        theirs = data[right_on].combine_chunks()
+        if len(theirs.unique()) < len(theirs):
+            raise InvalidInputError(f"two rows of the data have the same {right_on!r}")
+        partners = pc.index_in(self.to_table([left_on])[left_on], value_set=theirs)
+        return self.merge_columns(data.drop_columns([right_on]).take(partners))
+
     def merge_columns(
         self,
         value_func: Any,
@@ -249,6 +328,18 @@ class LanceFragment:
     def write_overlay(self, columns: Sequence[str]) -> OverlayWriter:
         """Begins new values for some cells of these columns, for `LanceOperation.DataOverlay`."""
         return OverlayWriter(self._dataset._table, self._id, columns)
+
+
+def _aligned(batches: Iterable[pa.RecordBatch], live: pa.ChunkedArray) -> Iterator[pa.RecordBatch]:
+    """The batches without their addresses, which have to be just those in `live`."""
+    done = 0
+    for batch in batches:
+        if not live.slice(done, len(batch)).equals(pa.chunked_array([batch["_rowaddr"]])):
+            raise InvalidInputError(f"from row {done} on, _rowaddr is not that of the live rows")
+        done += len(batch)
+        yield batch.drop_columns(["_rowaddr"])
+    if done < len(live):
+        raise InvalidInputError(f"the data has {done} rows, and the fragment {len(live)}")
 
 
 def write_fragments(

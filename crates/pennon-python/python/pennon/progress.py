@@ -17,3 +17,10 @@ class IndexProgress:
     completed: int | None = None
     total: int | None = None
     unit: str = ""
+
+    @property
+    def fraction(self) -> float | None:
+        """The share of the stage that is done, if its size is known."""
+        if self.completed is None or not self.total:
+            return None
+        return min(1.0, self.completed / self.total)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -69,9 +70,26 @@ class LanceSchema:
         """The column of this name, or the field at this dotted path."""
         return _find(self.fields(), name)
 
+    def field_case_insensitive(self, name: str) -> LanceField | None:
+        """Like `field`, but where no name is the very same, one that differs in case will do."""
+        return self.field(name) or _find(self.fields(), name, str.lower)
 
-def _find(fields: list[LanceField], path: str) -> LanceField | None:
-    exact = next((each for each in fields if each.name() == path), None)
+    def unenforced_primary_key(self) -> list[LanceField]:
+        """The fields of the primary key, in its order."""
+        by_id = {each.id(): each for each in _walk(self.fields())}
+        return [by_id[each] for each in _native.primary_key(self._stored)]
+
+
+def _walk(fields: list[LanceField]) -> Iterator[LanceField]:
+    for each in fields:
+        yield each
+        yield from _walk(each.children())
+
+
+def _find(
+    fields: list[LanceField], path: str, fold: Callable[[str], str] = str
+) -> LanceField | None:
+    exact = next((each for each in fields if fold(each.name()) == fold(path)), None)
     head, _, rest = path.partition(".")
-    parent = _find(fields, head) if rest and not exact else None
-    return _find(parent.children(), rest) if parent else exact
+    parent = _find(fields, head, fold) if rest and not exact else None
+    return _find(parent.children(), rest, fold) if parent else exact

@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use pennon::Dataset;
 use pyo3::prelude::*;
 
+pub(crate) use self::operation::UpdateEntry;
 pub(crate) use self::record::{FragmentEntry, encode_offsets};
 use crate::fields::fields;
 use crate::runtime::run;
@@ -35,6 +36,7 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         record::encode_row_ids,
         schema::arrow_schema,
         schema::number_schema,
+        schema::primary_key,
         schema::schema_fields,
         transaction::read_transaction
     );

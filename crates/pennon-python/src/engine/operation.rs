@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use pennon::FragmentId;
 use pennon::engine::{
-    ConfigUpdate, FieldId, FragmentRecord, IndexEntry, MapUpdate, Operation, RewriteGroup, Schema,
-    Update, UpdateMode,
+    ConfigUpdate, FieldId, FragmentRecord, IndexEntry, KeyFilter, MapUpdate, Operation,
+    RewriteGroup, Schema, Update, UpdateMode,
 };
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
-use super::record::{FileEntry, FragmentEntry, OverlayEntry, decode_offsets};
+use super::record::{FileEntry, FragmentEntry, OverlayEntry, decode_offsets, encode_offsets};
 use super::schema;
 use crate::error::invalid;
 use crate::fields::fields;
@@ -84,6 +84,11 @@ fn update(given: &Object<'_>) -> PyResult<Update> {
     for (id, offsets) in offsets.unwrap_or_default() {
         update.patched_offsets.insert(FragmentId(id), decode_offsets(&offsets)?);
     }
+    if let Some(stored) = given.getattr("inserted_rows_filter")?.extract::<Option<Vec<u8>>>()? {
+        let keys = KeyFilter::from_bytes(&stored);
+        update.inserted_keys =
+            Some(keys.ok_or_else(|| invalid("inserted_rows_filter is not from a merge"))?);
+    }
     update.mode = match given.getattr("update_mode")?.extract::<String>()?.as_str() {
         "" if update.fields_modified.is_empty() => UpdateMode::RewriteRows,
         "rewrite_rows" => UpdateMode::RewriteRows,
@@ -95,6 +100,47 @@ fn update(given: &Object<'_>) -> PyResult<Update> {
         }
     };
     Ok(update)
+}
+
+fields! {
+    getattr,
+    /// The arguments of `LanceOperation.Update`.
+    pub(crate) struct UpdateEntry {
+        removed_fragment_ids: Vec<u32>,
+        updated_fragments: Vec<FragmentEntry>,
+        new_fragments: Vec<FragmentEntry>,
+        fields_modified: Vec<i32>,
+        fields_for_preserving_frag_bitmap: Vec<i32>,
+        update_mode: String,
+        updated_fragment_offsets: Option<BTreeMap<u32, Vec<u8>>>,
+        inserted_rows_filter: Option<Vec<u8>>,
+    }
+}
+
+impl UpdateEntry {
+    pub(crate) fn of(update: Update) -> PyResult<Self> {
+        let entries = |all: &[FragmentRecord]| {
+            all.iter().map(FragmentEntry::of).collect::<PyResult<Vec<_>>>()
+        };
+        let offsets = (update.patched_offsets.into_iter())
+            .map(|(id, rows)| Ok((id.0, encode_offsets(rows)?)));
+        let offsets = offsets.collect::<PyResult<BTreeMap<_, _>>>()?;
+        let moves_rows = matches!(update.mode, UpdateMode::RewriteRows);
+        Ok(Self {
+            removed_fragment_ids: update.removed_fragments.iter().map(|id| id.0).collect(),
+            updated_fragments: entries(&update.updated_fragments)?,
+            new_fragments: entries(&update.new_fragments)?,
+            fields_modified: update.fields_modified.iter().map(|id| id.0).collect(),
+            fields_for_preserving_frag_bitmap: update
+                .fields_assigned
+                .iter()
+                .map(|id| id.0)
+                .collect(),
+            update_mode: if moves_rows { "rewrite_rows" } else { "rewrite_columns" }.into(),
+            updated_fragment_offsets: Some(offsets).filter(|offsets| !offsets.is_empty()),
+            inserted_rows_filter: update.inserted_keys.as_ref().map(KeyFilter::to_bytes),
+        })
+    }
 }
 
 fields! {

@@ -45,6 +45,11 @@ pub(crate) fn schema_fields(stored: &[u8]) -> PyResult<Vec<Field>> {
     Ok(decode(stored)?.fields.into_iter().map(Field).collect())
 }
 
+#[pyfunction]
+pub(crate) fn primary_key(stored: &[u8]) -> PyResult<Vec<i32>> {
+    Ok(decode(stored)?.primary_key().into_iter().map(|id| id.0).collect())
+}
+
 #[pyclass(frozen, module = "pennon._native")]
 pub(crate) struct Field(pennon::engine::Field);
 

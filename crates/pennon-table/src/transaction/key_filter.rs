@@ -8,6 +8,7 @@ use arrow_array::{Array, ArrayRef};
 use arrow_schema::DataType;
 use pennon_format::FieldId;
 use pennon_format::pb::table::transaction::{self as pb, key_existence_filter::Data};
+use prost::Message;
 use twox_hash::XxHash64;
 
 const BLOCKS: usize = 1024;
@@ -64,6 +65,23 @@ impl KeyFilter {
         self.blocks.iter().zip(bloom.bitmap.as_chunks::<BLOCK_BYTES>().0).any(|(ours, theirs)| {
             let theirs = theirs.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word));
             ours.iter().zip(theirs).all(|(ours, theirs)| ours & theirs != 0)
+        })
+    }
+
+    /// The filter as a transaction stores it, to carry it to the process that commits.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.to_message().encode_to_vec()
+    }
+
+    /// The filter that [`to_bytes`](Self::to_bytes) gave these bytes for, if they are such.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let message = pb::KeyExistenceFilter::decode(bytes).ok()?;
+        let Some(Data::Bloom(bloom)) = message.data else { return None };
+        let word = |word: &[u8; 4]| u32::from_le_bytes(*word);
+        let words: Vec<_> = bloom.bitmap.as_chunks::<4>().0.iter().map(word).collect();
+        (bloom.bitmap.len() == BLOCKS * BLOCK_BYTES).then(|| Self {
+            fields: message.field_ids.into_iter().map(FieldId).collect(),
+            blocks: words.as_chunks::<8>().0.to_vec(),
         })
     }
 

@@ -7,6 +7,7 @@ mod drop;
 mod feed;
 mod files;
 mod join;
+mod lookup;
 mod nulls;
 mod pad;
 mod tree;

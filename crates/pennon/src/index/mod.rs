@@ -22,6 +22,7 @@ mod merge;
 mod optimize;
 mod outcome;
 mod plan;
+mod prewarm;
 mod query;
 mod query_notes;
 pub(crate) mod recipe;

@@ -8,6 +8,8 @@ mod costs;
 mod cursor;
 mod explain;
 mod filter;
+mod order;
+mod parts;
 mod picked;
 mod stream;
 mod worker;
@@ -20,12 +22,14 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::UInt64Type;
 use arrow_schema::SchemaRef;
 use futures::TryStreamExt;
+use pennon_format::FragmentId;
 
 pub(crate) use self::costs::Costs;
 pub use self::costs::ScanStats;
 use self::cursor::Cursor;
 pub use self::explain::Explanation;
 use self::filter::Filter;
+pub use self::order::SortKey;
 pub use self::stream::ScanStream;
 use self::worker::Worker;
 use crate::commit::RowSet;
@@ -40,6 +44,9 @@ pub struct Scan {
     pub(crate) dataset: Dataset,
     /// The table's rows that are scanned.
     pub(crate) scope: Range<u64>,
+    /// If given, these stand in for `scope`.
+    fragments: Option<Arc<[FragmentId]>>,
+    order: Vec<SortKey>,
     pub(crate) wanted: Wanted,
     pub(crate) filter: Option<Expression>,
     pub(crate) offset: u64,
@@ -55,6 +62,8 @@ impl Scan {
         Self {
             dataset,
             scope,
+            fragments: None,
+            order: Vec::new(),
             wanted: Wanted::default(),
             filter: None,
             offset: 0,
@@ -153,14 +162,24 @@ impl Scan {
     /// Says which indexes would serve which fragments, what would be skipped or scanned, and why.
     /// This consults indexes and statistics, and reads no column.
     pub async fn explain(&self) -> Result<Explanation> {
-        if let Some(search) = self.as_search()? {
+        if !self.order.is_empty() {
+            let mut told = self.sorter()?.0.explain_parts().await?;
+            let keys = self.describe_order();
+            told.steps
+                .push(format!("Sorts by {keys}, then takes the columns of the rows it gives."));
+            return Ok(told);
+        }
+        if let Some(search) = self.parts()?[0].as_search()? {
             return Box::pin(search.explain()).await;
         }
-        self.explain_filter().await
+        self.explain_parts().await
     }
 
     /// The schema of the batches. This checks the columns and the filter, and reads nothing.
     pub fn schema(&self) -> Result<SchemaRef> {
+        if !self.order.is_empty() {
+            self.sorter().map(drop)?;
+        }
         if let Some(search) = self.as_search()? {
             return Ok(search.output.schema);
         }
@@ -169,10 +188,15 @@ impl Scan {
 
     /// Starts the scan. Dropping the stream stops it.
     pub async fn stream(self) -> Result<ScanStream> {
-        if let Some(search) = self.as_search()? {
+        if !self.order.is_empty() {
+            return Box::pin(self.stream_ordered(Arc::default())).await;
+        }
+        if self.search.is_set()
+            && let Some(search) = self.parts()?[0].as_search()?
+        {
             return Box::pin(search.stream()).await;
         }
-        self.stream_counted(Arc::default()).await
+        self.stream_parts(Arc::default()).await
     }
 
     /// The rows in scope that pass the filter and are not deleted, whatever the offset and limit.
@@ -226,10 +250,20 @@ impl Scan {
     }
 
     /// The number of rows that the scan would give. Only what the filter needs is read.
-    pub async fn count(mut self) -> Result<u64> {
-        if let Some(search) = self.as_search()? {
+    pub async fn count(self) -> Result<u64> {
+        if self.search.is_set()
+            && let Some(search) = self.parts()?[0].as_search()?
+        {
             return Box::pin(search.count()).await;
         }
+        match self.fragments {
+            Some(_) => Box::pin(self.count_parts()).await,
+            None => self.count_run().await,
+        }
+    }
+
+    /// Counts the rows in scope.
+    async fn count_run(mut self) -> Result<u64> {
         if self.filter.is_none() {
             return Ok(self.window().end - self.window().start);
         }

@@ -60,6 +60,18 @@ impl ScanStream {
         Self { schema, costs, batches }
     }
 
+    /// The same, for `batches` that might go on after an error.
+    pub(super) fn until_error(
+        schema: SchemaRef,
+        costs: Arc<Costs>,
+        batches: BoxStream<'static, Result<RecordBatch>>,
+    ) -> Self {
+        let next = |mut rest: BoxStream<'static, Result<RecordBatch>>| async move {
+            Ok(rest.next().await.transpose()?.map(|batch| (batch, rest)))
+        };
+        Self::of(schema, costs, stream::try_unfold(batches, next).boxed())
+    }
+
     /// The schema of the batches.
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()

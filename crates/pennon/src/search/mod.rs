@@ -29,6 +29,13 @@ pub(crate) struct Options {
     without_score: bool,
 }
 
+impl Options {
+    /// Whether the scan is a search.
+    pub(crate) fn is_set(&self) -> bool {
+        self.query.is_some()
+    }
+}
+
 impl Scan {
     /// Gives only the rows that match a full-text query, best first, with their BM25 score in the
     /// column `_score`. The limit and the offset count in that order.

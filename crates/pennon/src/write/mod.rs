@@ -5,6 +5,7 @@ pub(crate) mod fragments;
 mod shape;
 mod source;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
@@ -57,6 +58,7 @@ struct Settings {
     naming: Naming,
     stable_row_ids: bool,
     message: Option<String>,
+    properties: BTreeMap<String, String>,
 }
 
 impl Write {
@@ -120,6 +122,12 @@ impl Write {
     /// A message to record with the new version.
     pub fn commit_message(mut self, message: impl Into<String>) -> Self {
         self.settings.message = Some(message.into());
+        self
+    }
+
+    /// An entry to record in the transaction.
+    pub fn property(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.settings.properties.insert(key.into(), value.into());
         self
     }
 
@@ -219,7 +227,7 @@ impl Settings {
             let mut commit = Commit::new(litter.clone(), session, base, transaction);
             commit.config.stable_row_ids = self.stable_row_ids;
             (commit.config.file_version, commit.naming) = (Some(version), self.naming);
-            commit.message(self.message.clone())
+            commit.properties(self.properties.clone()).message(self.message.clone())
         };
         match commit(base).await {
             // Another writer created the table meanwhile. Our files fit it if it has our columns.

@@ -17,6 +17,7 @@ mod lookups_agree;
 mod merge;
 mod model;
 mod moves;
+mod ordering;
 mod overlays;
 mod reads;
 mod reuse;

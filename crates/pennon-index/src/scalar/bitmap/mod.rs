@@ -10,7 +10,7 @@ use arrow_array::{Array, ArrayRef};
 
 pub(super) use self::build::Builder;
 pub(super) use self::merge::merge;
-pub(super) use self::search::{null_lists, nulls, search, statistics};
+pub(super) use self::search::{null_lists, nulls, prewarm, search, statistics};
 use super::files;
 use crate::{Folder, IndexFile, Result};
 

@@ -90,9 +90,7 @@ async fn union(folder: &Folder, rows: &[u64]) -> Result<RowSet> {
         return Ok(RowSet::union(load(folder, rows).await?.iter().map(|set| &set.0)));
     }
     let (file, mut found) = (open(folder).await?, RowSet::new());
-    // Even a set of one row takes some hundred bytes once it is decoded.
-    let per_read = (BYTES_PER_READ / (256 + file.size() / file.rows())).max(1);
-    for rows in rows.chunks(per_read as usize) {
+    for rows in rows.chunks(sets_per_read(file.size(), file.rows())) {
         let sets = read(folder, rows).await?;
         found |= pennon_io::unblock(move || RowSet::union(&sets)).await;
     }
@@ -132,4 +130,18 @@ pub(in crate::scalar) async fn null_lists(folder: &Folder) -> Result<Option<RowS
 
 pub(in crate::scalar) async fn statistics(folder: &Folder) -> Result<Json> {
     Ok(json!({ "num_bitmaps": open(folder).await?.rows() }))
+}
+
+pub(in crate::scalar) async fn prewarm(folder: &Folder) -> Result<()> {
+    Directory::of(folder).await?;
+    let file = open(folder).await?;
+    for rows in Vec::from_iter(0..file.rows()).chunks(sets_per_read(file.size(), file.rows())) {
+        load(folder, rows).await?;
+    }
+    Ok(())
+}
+
+/// Even a set of one row takes some hundred bytes once it is decoded.
+fn sets_per_read(file_bytes: u64, sets: u64) -> usize {
+    (BYTES_PER_READ / (256 + file_bytes / sets.max(1))).max(1) as usize
 }

@@ -8,7 +8,7 @@ mod search;
 pub(super) use self::build::Builder;
 pub(super) use self::directory::Directory;
 pub(super) use self::merge::merge;
-pub(super) use self::search::{estimate, nulls, search};
+pub(super) use self::search::{estimate, nulls, prewarm, search};
 
 const DATA_FILE: &str = "page_data.lance";
 const LOOKUP_FILE: &str = "page_lookup.lance";

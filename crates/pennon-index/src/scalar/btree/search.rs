@@ -72,6 +72,15 @@ impl Plan {
         let whole = async {
             let mut rows = RowSet::new();
             for pages in rounds(directory, &self.whole) {
+                let cached = pages.iter().map(|page| folder.get::<Page>(*page as u64));
+                if let Some(cached) = cached.collect::<Option<Vec<_>>>() {
+                    let mut ids: Vec<u64> = Vec::new();
+                    for page in cached {
+                        ids.extend(page.entries.values.words().iter().chain(&page.nulls));
+                    }
+                    rows |= compute(ids.len(), || RowSet::from(ids)).await;
+                    continue;
+                }
                 let file = folder.open(&directory.files[directory.pages[pages[0]].file]).await?;
                 let ranges = pages.iter().map(|page| directory.pages[*page].rows.clone()).collect();
                 let ids = file.read(1, &coalesce(ranges)).await?;
@@ -160,4 +169,12 @@ pub(in crate::scalar) async fn estimate(folder: &Folder, lookup: &Lookup) -> Res
     let plan = Plan::new(&directory, &lookup.spans(&directory.key_type)?);
     let pages = plan.whole.iter().chain(plan.partial.keys()).map(|n| &directory.pages[*n]);
     Ok(pages.map(|page| page.len() - page.nulls).sum())
+}
+
+pub(in crate::scalar) async fn prewarm(folder: &Folder) -> Result<()> {
+    let directory = Directory::of(folder).await?;
+    for numbers in rounds(&directory, &Vec::from_iter(0..directory.pages.len())) {
+        load(folder, &directory, numbers).await?;
+    }
+    Ok(())
 }

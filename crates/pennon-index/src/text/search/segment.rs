@@ -4,6 +4,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use arrow_array::{Array, LargeBinaryArray};
 use arrow_buffer::ScalarBuffer;
 use futures::future::{try_join, try_join_all};
 use pennon_format::Error as Fault;
@@ -13,12 +14,14 @@ use super::list::{List, Places};
 use super::tree::Tokens;
 use crate::text::codec::{length_code, length_of};
 use crate::text::header::Header;
-use crate::text::read::{self, Dictionary, DocsFile, PostingsFile};
+use crate::text::read::{self, Dictionary, DocsFile, PostingsFile, StoredPositions};
 use crate::text::{TextSettings, Tokenizer, names};
 use crate::{Folder, Result};
 
 /// What a tokenizer with the usual stop words takes.
 const HEAD_BYTES: usize = 8 << 10;
+/// The tokens whose lists a prewarm reads at once.
+const TOKENS_PER_READ: u64 = 1024;
 
 /// An open full-text segment. Clones are cheap.
 #[derive(Clone, Debug)]
@@ -85,6 +88,45 @@ impl SegmentReader {
     /// Fragments whose rows it still holds, and which must not be returned.
     pub fn deleted_fragments(&self) -> &RoaringBitmap {
         &self.head.header.deleted_fragments
+    }
+
+    /// Reads the whole segment into its folder's cache: its positions only if they are asked for.
+    pub async fn prewarm(&self, with_positions: bool) -> Result<()> {
+        for at in 0..self.partitions() {
+            let (partition, _) = try_join(self.partition(at), self.docs(at)).await?;
+            let file = PostingsFile::open(&self.folder, self.head.header.partitions[at]).await?;
+            let tokens = file.file.rows().min(1 << 32);
+            for start in (0..tokens).step_by(TOKENS_PER_READ as usize) {
+                let ids = start..tokens.min(start + TOKENS_PER_READ);
+                let keys: Vec<_> = ids.clone().filter_map(|id| list_key(at, id)).collect();
+                for (key, mut stored) in keys.iter().zip(file.lists(ids.clone(), true).await?) {
+                    stored.blocks = copied(&stored.blocks);
+                    stored.impacts = stored.impacts.as_ref().map(copied);
+                    let list = List::stored(file.layout, stored, partition.documents);
+                    let list = list.map_err(|fault| fault.within(&file.file))?;
+                    let bytes = list.bytes();
+                    self.folder.keep(*key, list, bytes);
+                }
+                if !with_positions || file.layout.positions.is_none() {
+                    continue;
+                }
+                let positions = file.positions(ids.clone()).await?;
+                for ((key, id), stored) in keys.iter().zip(ids).zip(positions) {
+                    let own = match stored {
+                        StoredPositions::Shared { stream, offsets, packed } => {
+                            let (stream, offsets) = (copied(&stream), offsets.to_vec().into());
+                            StoredPositions::Shared { stream, offsets, packed }
+                        }
+                        StoredPositions::PerDocument(_) => {
+                            file.positions(id..id + 1).await?.swap_remove(0)
+                        }
+                    };
+                    let bytes = own.bytes();
+                    self.folder.keep(*key, Places::Stored(file.layout, own), bytes);
+                }
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn tokenizer(&self) -> &Tokenizer {
@@ -190,6 +232,13 @@ impl SegmentReader {
         let bytes = 12 * ids.len();
         Ok(self.folder.keep(at as u64, Docs { ids, lengths }, bytes))
     }
+}
+
+/// A slice would keep alive, and be charged for, all that was read with it.
+fn copied(slice: &LargeBinaryArray) -> LargeBinaryArray {
+    let mut own = LargeBinaryArray::from_iter_values((0..slice.len()).map(|at| slice.value(at)));
+    own.shrink_to_fit();
+    own
 }
 
 fn list_key(partition: usize, token: u64) -> Option<u64> {
