@@ -7,8 +7,6 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::UInt64Type;
 use futures::{StreamExt, TryStreamExt, stream};
 use pennon_format::{Field, Schema};
 use pennon_io::unblock;
@@ -17,7 +15,7 @@ use pennon_table::{Fragment, LineageColumn, Placement, RewriteGroup, Sequence, S
 use super::copy::join_fragments;
 use super::{CompactionTask, plan};
 use crate::commit::Change;
-use crate::lineage::write_carrier;
+use crate::lineage::{Gathered, encode_part, with_offsets, write_carrier};
 use crate::progress::{Reporter, Stage};
 use crate::read::lineage_field;
 use crate::recluster::Cluster;
@@ -28,8 +26,6 @@ use crate::{Dataset, Error, Result, Scan, Source};
 /// The stored bytes, and the number, of the outputs that may be under way together.
 const BYTES_AT_ONCE: u64 = 8 << 20;
 const OUTPUTS_AT_ONCE: u64 = 16;
-/// Lineage is compressed in pieces of this many rows, however short the scan's batches are.
-const LINEAGE_ROWS: usize = 1 << 16;
 
 /// One group for each task. When this returns, even with an error, nothing is still being written.
 pub(super) async fn all(
@@ -164,43 +160,22 @@ fn with_lineage(
     inline: &[(LineageColumn, Sequence)],
     spilled: &[LineageColumn],
 ) -> Vec<Fragment> {
-    let (whole, mut start) = (written.len() == 1, 0);
-    let give = |mut fragment: Fragment| {
-        let offsets = start..start + fragment.physical_rows();
-        start = offsets.end;
+    let give = |(mut fragment, offsets): (Fragment, Range<u32>)| {
         for (column, values) in inline {
-            let stored = match whole {
-                true => values.encode(*column),
-                false => part(values, offsets.clone()).encode(*column),
-            };
+            let stored = encode_part(values, *column, offsets.clone());
             fragment = fragment.with_lineage(*column, Placement::Inline(stored));
         }
         spilled.iter().fold(fragment, |each, &column| each.with_lineage(column, Placement::Spilled))
     };
-    written.into_iter().map(give).collect()
+    with_offsets(written).map(give).collect()
 }
 
 /// The three sequences of the rows that `scan` gives.
 async fn lineage(scan: Scan) -> Result<[Sequence; 3]> {
     let mut batches = scan.columns(LineageColumn::ALL.map(LineageColumn::name)).stream().await?;
-    let mut columns: [(Sequence, Vec<u64>); 3] = Default::default();
+    let mut gathered = Gathered::default();
     while let Some(batch) = batches.try_next().await? {
-        for ((sequence, waiting), values) in columns.iter_mut().zip(batch.columns()) {
-            waiting.extend_from_slice(values.as_primitive::<UInt64Type>().values());
-            if waiting.len() >= LINEAGE_ROWS {
-                sequence.extend_from_slice(waiting);
-                waiting.clear();
-            }
-        }
+        gathered.push(batch.columns());
     }
-    Ok(columns.map(|(mut sequence, waiting)| {
-        sequence.extend_from_slice(&waiting);
-        sequence
-    }))
-}
-
-fn part(sequence: &Sequence, offsets: Range<u32>) -> Sequence {
-    let mut values = Vec::new();
-    sequence.read(offsets, &mut values);
-    Sequence::from_values(&values)
+    Ok(gathered.finish())
 }
