@@ -172,7 +172,7 @@ impl IndexEntry {
 
     /// The last part of its [`type_url`](Self::type_url), such as `BTreeIndexDetails`.
     pub(crate) fn type_name(&self) -> &str {
-        self.type_url().and_then(|url| url.rsplit(['.', '/']).next()).unwrap_or_default()
+        type_name(self.type_url())
     }
 
     /// Its kind, if that is one of pennon's.
@@ -206,7 +206,7 @@ impl IndexEntry {
     /// Whether Lance translates its addresses through the transitions of a tagged history. Rows
     /// that move are taken from any other segment.
     pub fn is_translated(&self) -> bool {
-        !matches!(self.type_name(), "FMIndexDetails" | "JsonIndexDetails")
+        is_translated(self.type_url())
     }
 
     /// The version of the table that it was built from.
@@ -241,4 +241,13 @@ impl IndexEntry {
         let stored = &self.message.fragment_bitmap[..];
         (!stored.is_empty()).then(|| wire::decode_bitmap(stored)).transpose()
     }
+}
+
+fn type_name(url: Option<&str>) -> &str {
+    url.and_then(|url| url.rsplit(['.', '/']).next()).unwrap_or_default()
+}
+
+/// [`IndexEntry::is_translated`], for a segment with details of this type.
+pub(crate) fn is_translated(url: Option<&str>) -> bool {
+    !matches!(type_name(url), "FMIndexDetails" | "JsonIndexDetails")
 }

@@ -24,7 +24,7 @@ pub use self::build::{ManifestBuildConfig, amend_manifest, build_manifest};
 pub use self::data_file::{DataFile, FileColumns};
 pub use self::fragment::Fragment;
 pub use self::index::IndexEntry;
-pub(crate) use self::index::{FRAGMENT_REUSE, MEM_WAL};
+pub(crate) use self::index::{FRAGMENT_REUSE, MEM_WAL, is_translated};
 pub(crate) use self::indexes::{is_overlaid, related};
 pub use self::overlay::Overlay;
 use crate::layout::{self, Location};

@@ -151,7 +151,7 @@ fn a_record_joins_the_history_that_is_there_and_takes_the_next_ids() {
     table.apply(Operation::append(vec![written(1)]));
     table.land(2, ours).unwrap();
     assert_eq!((history(&table), table.covered()), ((Some(1), true), vec![vec![4, 5, 7]]));
-    table.refuses(2, rival, "compacted fragment 1");
+    table.refuses(2, rival, "rewrote fragment 1");
 }
 
 #[rstest]

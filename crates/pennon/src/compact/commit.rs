@@ -2,13 +2,12 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use pennon_format::FragmentId;
-use pennon_table::layout::DATA_DIR;
-use pennon_table::{DataFile, Fragment, Operation, RewriteGroup, RowMoves};
+use pennon_table::{Fragment, Operation, RewriteGroup, RowMoves};
 use roaring::RoaringBitmap;
 
 use super::remap::IndexWork;
-use super::{CompactResult, RewriteResult, at};
-use crate::commit::Change;
+use super::{CompactResult, RewriteResult};
+use crate::commit::{Change, at, check_written};
 use crate::progress::Reporter;
 use crate::{Dataset, Error, Result};
 
@@ -48,18 +47,8 @@ async fn check_results(base: &Dataset, groups: &[RewriteGroup]) -> Result<()> {
     if !old.all(|old| base.manifest().fragment(old.id()) == Some(old)) {
         return Err(Error::invalid(format_args!("{store}: a result is for another table")));
     }
-    let check = |file: &DataFile| {
-        let (path, size) = (format!("{DATA_DIR}/{}", file.path()), file.size());
-        async move {
-            match Some(store.size(&path).await?) == size {
-                true => Ok(()),
-                false => Err(Error::corrupt(store.locate(&path), "its task wrote another size")),
-            }
-        }
-    };
-    let files = groups.iter().flat_map(|group| &group.new_fragments).flat_map(Fragment::files);
-    let checks = Vec::from_iter(files.map(check));
-    stream::iter(checks).buffered(AT_ONCE).try_collect().await
+    let new = Vec::from_iter(groups.iter().flat_map(|group| &group.new_fragments));
+    check_written(base, &new, &[]).await
 }
 
 pub(super) fn ids(fragments: &[Fragment]) -> RoaringBitmap {

@@ -24,7 +24,7 @@ use self::options::Options;
 pub use self::outcome::{CompactResult, RewriteResult};
 pub use self::plan::{CompactionPlan, CompactionTask};
 use self::remap::IndexWork;
-use crate::commit::{Change, Retries};
+use crate::commit::{Change, Retries, at};
 use crate::progress::Reporter;
 use crate::{Dataset, Progress, Result};
 
@@ -225,8 +225,4 @@ impl CompactionTask {
         let group = change.litter.hand_over(written).await?.remove(0);
         Ok(RewriteResult { read_version: self.read_version, group, defer_remap: self.defer_remap })
     }
-}
-
-async fn at(table: &Dataset, version: u64) -> Result<Dataset> {
-    if table.version() == version { Ok(table.clone()) } else { table.checkout(version).await }
 }

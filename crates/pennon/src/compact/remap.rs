@@ -19,9 +19,6 @@ use crate::index::{Index, Segment};
 use crate::progress::{Reporter, Stage};
 use crate::{Dataset, Error, Result};
 
-/// The types that pylance cannot translate once a table has had a stable partition.
-const UNTRANSLATED: [&str; 2] = [".FMIndexDetails", ".JsonIndexDetails"];
-
 /// The work on the indexes for one commit.
 #[derive(Default)]
 pub(super) struct IndexWork {
@@ -59,10 +56,8 @@ impl IndexWork {
                 };
                 index.segments.iter().any(holds_part)
             };
-            let (follows, lost) = (!groups.iter().any(splits), |url: &str| {
-                tagged && UNTRANSLATED.iter().any(|name| url.ends_with(name))
-            });
-            let follows = follows && !stable && !entries().filter_map(|e| e.type_url()).any(lost);
+            let is_lost = tagged && !entries().all(|entry| entry.is_translated());
+            let follows = !stable && !is_lost && !groups.iter().any(splits);
             if defer && follows {
                 continue;
             }

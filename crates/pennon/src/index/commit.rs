@@ -6,16 +6,16 @@ use pennon_table::{IndexEntry, Operation};
 use super::recipe::check_name;
 use super::{IndexChange, IndexPlan, IndexSegment, IndexesChanged, guard};
 use crate::columns::find;
-use crate::commit::Change;
-use crate::{Dataset, Error, Result};
+use crate::commit::{Change, at};
+use crate::{Dataset, Result};
 
 /// Commits segments when awaited. Made by [`Dataset::commit_index`] and
 /// [`Dataset::commit_index_segments`].
 ///
 /// Nothing is committed if two segments cover one fragment, or if a fragment is gone and the table
-/// has no record of where its rows went, which is an [`Error::Conflict`]. A fragment whose column
-/// has been rewritten since the build is left uncovered. After a failure the segments' files stay,
-/// since they may be committed again, until a cleanup finds them.
+/// has no record of where its rows went, which is a [conflict](crate::Error::Conflict). A fragment
+/// whose column has been rewritten since the build is left uncovered. After a failure the segments'
+/// files stay, since they may be committed again, until a cleanup finds them.
 #[derive(Debug)]
 #[must_use = "nothing is committed until this is awaited"]
 pub struct CommitIndex {
@@ -104,21 +104,6 @@ pub(super) fn operation(name: &str, replaces: bool, segments: &[IndexSegment]) -
     let entries: Vec<IndexEntry> =
         segments.iter().map(|segment| segment.entry.clone().with_name(name)).collect();
     if replaces { Operation::rebuild_index(entries) } else { Operation::add_segments(entries) }
-}
-
-/// The version that some work has read, or is to read.
-pub(crate) async fn at(table: &Dataset, version: u64) -> Result<Dataset> {
-    if table.version() == version {
-        return Ok(table.clone());
-    }
-    match table.checkout(version).await {
-        Err(Error::NotFound { .. }) if version < table.latest_version().await? => {
-            let reason =
-                format!("conflict: version {version} was cleaned up during an index build");
-            Err(Error::conflict(table.store(), reason, true))
-        }
-        found => found,
-    }
 }
 
 /// The caller's version, unless a segment was built from a later one.

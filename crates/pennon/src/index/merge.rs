@@ -9,11 +9,11 @@ use pennon_table::Fragment;
 use roaring::RoaringBitmap;
 
 use super::build::{Workshop, rows_of};
-use super::commit::{at, no_older};
+use super::commit::no_older;
 use super::plan::listed;
 use super::recipe::{Recipe, named};
 use super::{Index, IndexSegment, Segment, guard};
-use crate::commit::Change;
+use crate::commit::{Change, at};
 use crate::progress::Reporter;
 use crate::{Dataset, Error, Progress, Result};
 

@@ -34,7 +34,6 @@ mod wire;
 pub(crate) use self::build::Workshop;
 pub(crate) use self::catalog::{Catalog, Index, Segment};
 pub use self::commit::CommitIndex;
-pub(crate) use self::commit::at;
 pub use self::create::CreateIndex;
 pub use self::drop::DropIndex;
 pub(crate) use self::guard::with_files;

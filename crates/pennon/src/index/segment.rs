@@ -10,11 +10,10 @@ use pennon_table::IndexEntry;
 use roaring::RoaringBitmap;
 
 use super::build::Workshop;
-use super::commit::at;
 use super::plan::{checked, taken};
 use super::recipe::{Recipe, Role};
 use super::{IndexSpec, IndexTask};
-use crate::commit::Change;
+use crate::commit::{Change, at};
 use crate::progress::Reporter;
 use crate::{Dataset, Error, Progress, Result};
 

@@ -8,7 +8,7 @@ use pennon_table::{Operation, RewriteGroup, RowMap, RowMoves};
 
 use super::row_map::for_split_ranges;
 use super::{ReclusterOutput, ReclusterPlan, ReclusterTask};
-use crate::commit::{Change, Litter};
+use crate::commit::{Change, Litter, at, check_written};
 use crate::{Dataset, Error, IndexChange, Result};
 
 /// What a recluster did, or in a dry run would do.
@@ -51,6 +51,7 @@ pub struct CommitRecluster {
 impl Dataset {
     /// Commits `plan`, given an output of each of its tasks in any order. Of a task that ran twice
     /// the first output counts. Rows that others have deleted since the plan stay deleted.
+    /// It refuses outputs whose files are not in this table.
     pub fn commit_recluster(
         &self,
         plan: &ReclusterPlan,
@@ -80,12 +81,16 @@ impl IntoFuture for CommitRecluster {
                 return Ok(plan.outcome(dataset));
             }
             let base = at(&dataset, plan.read_version).await?;
+            let outputs = in_order(&plan.tasks, outputs)?;
+            check_files(&base, &outputs).await?;
             let work = |change| async move { commit(&change, &plan, outputs, message).await };
             Change::once(&base, work).await
         })
     }
 }
 
+/// `outputs` has one for each task, in their order.
+///
 /// The commit numbers the new fragments, so no version is spent on reserving ids.
 pub(super) async fn commit(
     change: &Change,
@@ -93,7 +98,7 @@ pub(super) async fn commit(
     outputs: Vec<ReclusterOutput>,
     message: Option<String>,
 ) -> Result<ReclusterResult> {
-    let (base, outputs) = (change.base(), in_order(&plan.tasks, outputs)?);
+    let base = change.base();
     // With stable row ids a map serves only to carry late deletes over.
     let (recorded, mut groups, mut spent) = (!base.has_stable_row_ids(), Vec::new(), Vec::new());
     let mut rest = &outputs[..];
@@ -124,6 +129,16 @@ pub(super) async fn commit(
     Ok(ReclusterResult { fragments_added, ..plan.outcome(dataset) })
 }
 
+async fn check_files(base: &Dataset, outputs: &[ReclusterOutput]) -> Result<()> {
+    let (mut fragments, mut maps) = (Vec::new(), Vec::new());
+    for output in outputs {
+        fragments.extend(output.fragments.iter().flatten());
+        // With stable row ids no version names a map, and it goes with the first commit.
+        maps.extend(output.map.as_ref().filter(|_| !base.has_stable_row_ids()));
+    }
+    check_written(base, &fragments, &maps).await
+}
+
 /// One output for each task.
 fn in_order(tasks: &[ReclusterTask], all: Vec<ReclusterOutput>) -> Result<Vec<ReclusterOutput>> {
     let names = tasks.iter().map(|task| (task.group.id.clone(), task.ranges.start));
@@ -139,18 +154,4 @@ fn in_order(tasks: &[ReclusterTask], all: Vec<ReclusterOutput>) -> Result<Vec<Re
     found.into_iter().collect::<Option<_>>().ok_or_else(|| {
         Error::invalid(format_args!("nothing was committed: the tasks {missing:?} have no output"))
     })
-}
-
-/// The version that a plan reads.
-pub(super) async fn at(table: &Dataset, version: u64) -> Result<Dataset> {
-    if table.version() == version {
-        return Ok(table.clone());
-    }
-    match table.checkout(version).await {
-        Err(Error::NotFound { .. }) if version < table.latest_version().await? => {
-            let reason = format!("conflict: version {version} was cleaned up during a recluster");
-            Err(Error::conflict(table.store(), reason, true))
-        }
-        found => found,
-    }
 }

@@ -39,8 +39,8 @@ impl Cover {
         }
         let catalog = base.catalog().await?;
         check_movable(base, &catalog, sources)?;
-        let (mut cover, mut own) =
-            (Self { groups: vec![sources.clone()], ..Self::default() }, vec![]);
+        let mut cover = Self { groups: vec![sources.clone()], ..Self::default() };
+        let (mut own, mut foreign) = (Vec::new(), Vec::new());
         for index in catalog.indexes.iter().filter(|index| !index.coverage.is_disjoint(sources)) {
             let (name, first) = (&index.name, &index.segments[0].entry);
             if base.has_stable_row_ids() && first.domain() != Some(IdDomain::RowId) {
@@ -53,10 +53,14 @@ impl Cover {
             }
             cover.notes.extend(caveat(index).map(|caveat| format!("the index {name:?} {caveat}")));
             match Recipe::of_index(index).await {
-                Err(Error::Unsupported { .. }) => cover.split_for(base, &catalog, index).await?,
+                Err(Error::Unsupported { .. }) => {
+                    cover.split_for(base, &catalog, index).await?;
+                    foreign.push(index);
+                }
                 recipe => own.push((index, recipe?)),
             }
         }
+        foreign.into_iter().for_each(|index| cover.note_sharing(base, index, None));
         for (index, recipe) in own {
             let touched = cover.groups.iter().filter(|group| !group.is_disjoint(&index.coverage));
             let is_whole = |group: &RoaringBitmap| {
@@ -76,11 +80,31 @@ impl Cover {
                 }
             }
             let merges = !merged.is_empty();
-            if merges || !mixed.is_subset(&index.coverage) {
-                cover.refreshes.push((Refresh::new(index, recipe, merged, &mixed), merges));
-            }
+            let refresh = (merges || !mixed.is_subset(&index.coverage))
+                .then(|| Refresh::new(index, recipe, merged, &mixed));
+            cover.note_sharing(base, index, refresh.as_ref());
+            cover.refreshes.extend(refresh.map(|refresh| (refresh, merges)));
         }
         Ok(cover)
+    }
+
+    /// pylance takes segments that share a fragment for the work of an old writer. Its statistics
+    /// then commit an empty version to mend that, and start again, until the stack overflows.
+    fn note_sharing(&mut self, base: &Dataset, index: &Index, refresh: Option<&Refresh>) {
+        let gone = Vec::from_iter(refresh.into_iter().flat_map(Refresh::removed).map(|e| e.id()));
+        let shares = |group: &RoaringBitmap| {
+            let kept = index.segments.iter().filter(|each| !gone.contains(&each.entry.id()));
+            kept.filter(|each| !each.coverage.is_disjoint(group)).count()
+                + usize::from(refresh.is_some())
+                > 1
+        };
+        if !base.has_stable_row_ids() && self.groups.iter().any(shares) {
+            self.notes.push(format!(
+                "segments of the index {:?} share the new fragments; queries are right, but \
+                 pylance's index_stats() crashes on that until they are remapped or merged",
+                index.name
+            ));
+        }
     }
 
     /// Keeps apart the fragments that `index` cannot follow together.
@@ -192,7 +216,9 @@ fn check_movable(base: &Dataset, catalog: &Catalog, sources: &RoaringBitmap) -> 
                 "is of a type that pylance cannot follow through a row map"
             };
             let name = &index.name;
-            return refuse(format!("the index {name:?} {fault}; drop it, and build it afterwards"));
+            return refuse(format!(
+                "the index {name:?} {fault}; drop it, recluster, maintain, and build it again"
+            ));
         }
     }
     Ok(())

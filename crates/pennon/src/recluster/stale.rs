@@ -56,8 +56,12 @@ pub(super) async fn holds(
     let input = Input { folder: segment.folder.uncached(), map: watch.clone() };
     let nowhere = Store::from_object_store(Arc::new(InMemory::new()), "probe");
     let (nowhere, column) = (Folder::new(nowhere, "", Cache::new(0)), recipe.column_type(base)?);
-    pennon_index::merge(&recipe.params, &column, vec![input], nowhere, options).await?;
-    Ok(watch.seen.load(Relaxed))
+    let merged = pennon_index::merge(&recipe.params, &column, vec![input], nowhere, options).await;
+    match merged.map_err(Error::from) {
+        // It is too old to be merged, so it is built again from the table.
+        Err(Error::Unsupported { .. }) => Ok(true),
+        merged => merged.map(|_| watch.seen.load(Relaxed)),
+    }
 }
 
 struct Watch {

@@ -21,7 +21,7 @@ use super::pieces::Reader;
 use super::plan::{Group, rows};
 use super::row_map::MapWriter;
 use super::{Cluster, check_budget};
-use crate::commit::Change;
+use crate::commit::{Change, at};
 use crate::progress::Reporter;
 use crate::tasks::{Spawned, workers};
 use crate::write::Limits;
@@ -204,7 +204,7 @@ impl IntoFuture for ExecuteRecluster {
             let work = |change: Change| async move {
                 change.litter.hand_over(task.run(&change, options, reporter).await).await
             };
-            Change::once(&super::commit::at(table, task.read_version()).await?, work).await
+            Change::once(&at(table, task.read_version()).await?, work).await
         })
     }
 }

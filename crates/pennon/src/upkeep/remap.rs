@@ -9,10 +9,10 @@ use roaring::RoaringBitmap;
 
 use super::indexes::{Indexes, Job, replacement};
 use super::{Maintained, Settings, building};
-use crate::commit::Change;
+use crate::commit::{Change, at};
 use crate::index::build::Workshop;
 use crate::index::recipe::{Recipe, named};
-use crate::index::{at, with_files};
+use crate::index::with_files;
 use crate::progress::Reporter;
 use crate::{Dataset, Error, IndexSegment, Progress, Result};
 

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use pennon_format::Feature::TaggedFragmentReuse;
 use pennon_format::pb::table::transaction::{self as op, Operation as Theirs};
 use pennon_format::pb::table::{self as pb, IndexMetadata};
 use roaring::RoaringBitmap;
 
 use super::rules::{collide, row_changes, same_columns};
 use super::{ConflictCheck, Outcome, Retryable};
-use crate::manifest::FRAGMENT_REUSE;
+use crate::manifest::{FRAGMENT_REUSE, is_translated};
 use crate::transaction::index::Intent;
 use crate::{CreateIndex, IndexEntry, Remapped, RewriteGroup, wire};
 
@@ -73,7 +74,9 @@ impl ConflictCheck<'_> {
                     .iter()
                     .filter(replaced)
                     .try_for_each(|old| keeps(&old.uuid))?;
-                groups.iter().try_for_each(|group| stays_covered(group, &theirs.new_indices))
+                let tagged = groups.iter().any(RewriteGroup::is_partition)
+                    || self.rows.is_some_and(|(read, _)| read.flags().has(TaggedFragmentReuse));
+                groups.iter().try_for_each(|each| stays_covered(each, &theirs.new_indices, tagged))
             }
             _ => self.fold(groups, theirs, name),
         }
@@ -99,14 +102,19 @@ impl ConflictCheck<'_> {
 }
 
 /// Their new segments can follow a recorded group if they have all of its sources: one segment by
-/// itself, or after a partition those of one index together.
-fn stays_covered(group: &RewriteGroup, theirs: &[IndexMetadata]) -> Outcome {
+/// itself, or after a partition those of one index together. Some types cannot follow a
+/// `tagged` history at all.
+fn stays_covered(group: &RewriteGroup, theirs: &[IndexMetadata], tagged: bool) -> Outcome {
     let (sources, mut held) = (group.old_ids(), BTreeMap::<_, RoaringBitmap>::new());
     for (segment, place) in theirs.iter().zip(0..).filter(|(s, _)| s.name != FRAGMENT_REUSE) {
         let name = &segment.name;
         let Some(covered) = bitmap(segment) else {
             collide!(Retryable, "built the index {name:?} on unknown fragments");
         };
+        let url = segment.index_details.as_ref().map(|details| details.type_url.as_str());
+        if tagged && !is_translated(url) && !covered.is_disjoint(&sources) {
+            collide!(Retryable, "built the index {name:?}, which could not follow the rows");
+        }
         *held.entry((name, (!group.is_partition()).then_some(place))).or_default() |=
             covered & &sources;
     }

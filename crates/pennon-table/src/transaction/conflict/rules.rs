@@ -198,7 +198,7 @@ impl ConflictCheck<'_> {
 
     pub(super) fn rewritten_apart(&self, theirs: &op::Rewrite) -> Outcome {
         let grouped = theirs.groups.iter().flat_map(|group| &group.old_fragments);
-        self.apart(ids(grouped.chain(&theirs.old_fragments)), "compacted")
+        self.apart(ids(grouped.chain(&theirs.old_fragments)), "rewrote")
     }
 
     fn replacement(
