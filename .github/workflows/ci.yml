@@ -19,6 +19,8 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      # .ci/run installs an S3 server with it.
+      - uses: mamba-org/setup-micromamba@v2
       # Installs what rust-toolchain.toml names.
       - run: rustup toolchain install
       - uses: actions/cache@v4
@@ -27,4 +29,4 @@ jobs:
             ~/.cargo/registry
             target/debug
           key: ${{ runner.os }}-${{ hashFiles('Cargo.lock', 'rust-toolchain.toml') }}
-      - run: cargo xtask ci
+      - run: CARGO_TARGET_DIR="$PWD/target" .ci/run

@@ -1,14 +1,29 @@
 //! `test` and `ci`. Everything is built in the dev profile, so the steps share their dependencies.
 
+use std::env::{self, consts::EXE_EXTENSION};
+use std::path::PathBuf;
+
 use crate::python::{Environment, PACKAGE};
 use crate::workspace::{Workspace, output, run};
 use crate::{Result, codegen};
 
 /// For a crate, how the names start of the crates that it must build without.
 const KEPT_OUT: [(&str, &[&str]); 2] = [
-    ("pennon", &["datafusion", "lance", "prost-build", "protoc"]),
+    ("pennon", &["datafusion", "lance", "prost-build", "protoc", "reqwest", "rustls"]),
     ("pennon-file", &["tokio", "object_store"]),
 ];
+
+const NO_SERVER: &str = "put MinIO's `minio` on PATH, or name it in PENNON_MINIO";
+
+/// The S3 server, which the Python suite starts and stops.
+fn s3_server() -> Option<PathBuf> {
+    let on_path = || {
+        let folders: Vec<_> = env::split_paths(&env::var_os("PATH")?).collect();
+        let mut programs = folders.iter().map(|it| it.join("minio").with_extension(EXE_EXTENSION));
+        programs.find(|program| program.is_file())
+    };
+    env::var_os("PENNON_MINIO").filter(|it| !it.is_empty()).map(PathBuf::from).or_else(on_path)
+}
 
 pub(crate) fn test(workspace: &Workspace) -> Result {
     run(&mut workspace.cargo("test --workspace"))?;
@@ -21,11 +36,17 @@ pub(crate) fn test(workspace: &Workspace) -> Result {
         "--manifest-path",
         &manifest,
     ]))?;
-    run(python.tool("pytest").arg(format!("{PACKAGE}/tests")))
+    let program = workspace.target.join("debug/pennon").with_extension(EXE_EXTENSION);
+    run(python.tool("pytest").arg(format!("{PACKAGE}/tests")).env("PENNON_PROGRAM", program))?;
+    if s3_server().is_none() {
+        println!("Left out: test_s3.py, the tests on an S3 server. To run them, {NO_SERVER}.");
+    }
+    Ok(())
 }
 
 /// The quick checks come first.
 pub(crate) fn ci(workspace: &Workspace) -> Result {
+    s3_server().ok_or(format!("ci leaves nothing out, so it needs an S3 server: {NO_SERVER}"))?;
     run(&mut workspace.cargo("fmt --all --check"))?;
     codegen::run(&workspace.root, true)?;
     dependencies(workspace)?;
@@ -34,6 +55,8 @@ pub(crate) fn ci(workspace: &Workspace) -> Result {
     run(python.tool("ruff").args(["format", "--check", "."]))?;
     run(python.tool("mypy").current_dir(workspace.root.join(PACKAGE)).arg("python/pennon"))?;
     run(&mut workspace.cargo("clippy --workspace --all-targets -- --deny warnings"))?;
+    // The workspace turns the object stores on, and a dependant may not.
+    run(&mut workspace.cargo("clippy --package pennon-io -- --deny warnings"))?;
     run(workspace.cargo("doc --workspace --no-deps").env("RUSTDOCFLAGS", "--deny warnings"))?;
     test(workspace)
 }

@@ -18,7 +18,7 @@ const USAGE: &str = "usage: cargo xtask TASK
 
   tour [FILE]        build the pennon program and walk FILE, or a sample, through it
   test               run the Rust tests, then build the Python module and run its tests
-  ci                 run the tests and every other check
+  ci                 run the tests and every other check; needs minio
   codegen [--check]  regenerate the Rust for protos/, or fail if it is stale";
 
 fn main() -> ExitCode {

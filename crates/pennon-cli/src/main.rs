@@ -19,14 +19,16 @@ mod query;
 mod recluster;
 mod report;
 mod search;
+mod storage;
 mod terminal;
 mod tidy;
 mod upkeep;
 mod versions;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches};
 
 use crate::args::Command;
 use crate::error::{Error, Result, catching};
@@ -35,13 +37,19 @@ use crate::error::{Error, Result, catching};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let command = Command::parse();
+    let matches = Command::command().arg(storage::flag()).get_matches();
+    let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     // A panic is reported once, as any other failure is, where it is caught.
     if std::env::var_os("PENNON_BACKTRACE").is_none() {
         std::panic::set_hook(Box::new(|_| {}));
     }
     let outcome = catching("this is a bug in pennon", || {
-        tokio::runtime::Builder::new_multi_thread().enable_all().build()?.block_on(run(command))
+        storage::configure(&matches)?;
+        tokio::runtime::Builder::new_multi_thread().enable_all().build()?.block_on(async {
+            let outcome = run(command).await;
+            pennon::settle(Duration::from_secs(10)).await;
+            outcome
+        })
     });
     match outcome {
         Ok(()) | Err(Error::ClosedPipe) => ExitCode::SUCCESS,

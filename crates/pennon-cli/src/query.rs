@@ -43,7 +43,7 @@ pub(crate) async fn open(table: &args::Table) -> Result<Dataset> {
 }
 
 pub(crate) async fn open_at(location: &str, at: &args::Version) -> Result<Dataset> {
-    let open = Dataset::open(location);
+    let open = Dataset::open(crate::storage::at(location)?);
     let open = match (at.version, &at.tag, at.as_of) {
         (Some(version), ..) => open.version(version),
         (_, Some(tag), _) => open.tag(tag),

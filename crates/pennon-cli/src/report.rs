@@ -61,7 +61,7 @@ pub(crate) struct Attempt<'a> {
 
 impl Commit {
     pub async fn start(&self) -> Result<Attempt<'_>> {
-        Ok(Attempt { table: Dataset::open(&self.table).await?, dry_run: false, args: self })
+        Ok(Attempt { table: crate::storage::open(&self.table).await?, dry_run: false, args: self })
     }
 }
 

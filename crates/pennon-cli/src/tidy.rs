@@ -1,6 +1,6 @@
 //! `compact` and `cleanup`.
 
-use pennon::{Compact, CompactionMode, Dataset};
+use pennon::{Compact, CompactionMode};
 use serde_json::json;
 
 use crate::args::{self, CopyPages};
@@ -51,7 +51,8 @@ pub(crate) async fn compact(args: args::Compact) -> Result {
 }
 
 pub(crate) async fn cleanup(args: args::Cleanup) -> Result {
-    let cleanup = Dataset::open(&args.table).await?.cleanup().error_if_tagged_old_versions(false);
+    let cleanup =
+        crate::storage::open(&args.table).await?.cleanup().error_if_tagged_old_versions(false);
     let mut cleanup = cleanup.delete_unverified(args.delete_unverified).dry_run(args.dry_run);
     if let Some(age) = args.older_than {
         cleanup = cleanup.older_than(age);

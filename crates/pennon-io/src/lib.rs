@@ -17,21 +17,29 @@
 //! # }
 //! ```
 
+mod background;
+#[cfg(feature = "cloud")]
+mod cloud;
 mod coalesce;
 mod counters;
 mod driver;
 mod error;
 mod listing;
 mod local;
+mod options;
 mod remote;
 mod sink;
 mod store;
+mod upload;
+mod uri;
 
+pub use background::settle;
 pub use counters::{IoCounters, IoStats};
 pub use driver::File;
 pub use error::{Error, Result};
 pub use listing::Listed;
 pub use object_store;
+pub use options::StorageOptions;
 pub use sink::Sink;
 pub use store::Store;
 

@@ -1,47 +1,100 @@
-//! Every call that pennon makes to an object store.
+//! Requests to an object store.
 
-use std::collections::VecDeque;
-use std::io;
 use std::sync::Arc;
+use std::{fmt, io};
 
 use arrow_buffer::Buffer;
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
-use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutMode, PutPayloadMut};
+use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 use pennon_format::ByteRange;
-use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
-use tokio::task::JoinHandle;
 
-use crate::Listed;
+use crate::{Listed, StorageOptions};
 
 /// The bytes that one store may have asked for and not yet got.
 const BYTES_IN_FLIGHT: u32 = 256 << 20;
 /// The requests that one store may have under way, however small they are.
 const REQUESTS_IN_FLIGHT: u32 = 128;
-/// Some stores want parts of equal size, and S3 takes 10,000 of them: 156 GiB a file.
-const PART_BYTES: usize = 16 << 20;
-const PARTS_IN_FLIGHT: usize = 4;
+/// The names that S3 and Google Cloud Storage list in one answer.
+const PAGE: usize = 1000;
 
-#[derive(Clone, Debug)]
-pub(crate) struct Remote {
-    pub(crate) store: Arc<dyn ObjectStore>,
+#[derive(Clone)]
+pub(crate) struct Client {
+    store: Arc<dyn ObjectStore>,
     in_flight: Arc<Semaphore>,
 }
 
-impl Remote {
+impl Client {
     pub(crate) fn new(store: Arc<dyn ObjectStore>) -> Self {
         Self { store, in_flight: Arc::new(Semaphore::new(BYTES_IN_FLIGHT as usize)) }
     }
+}
+
+#[derive(Clone)]
+pub(crate) enum Remote {
+    /// A store that the caller has made.
+    Given(Client),
+    #[cfg(feature = "cloud")]
+    Cloud(Arc<crate::cloud::Cloud>),
+}
+
+impl Remote {
+    fn client(&self) -> io::Result<Client> {
+        match self {
+            Self::Given(client) => Ok(client.clone()),
+            #[cfg(feature = "cloud")]
+            Self::Cloud(cloud) => cloud.client(),
+        }
+    }
+
+    pub(crate) fn store(&self) -> io::Result<Arc<dyn ObjectStore>> {
+        Ok(self.client()?.store)
+    }
+
+    pub(crate) fn options(&self) -> Option<&StorageOptions> {
+        match self {
+            Self::Given(_) => None,
+            #[cfg(feature = "cloud")]
+            Self::Cloud(cloud) => Some(&cloud.options),
+        }
+    }
+
+    /// Every answer of the store goes through here, which keeps credentials out of errors.
+    pub(crate) fn checked<T>(&self, answer: object_store::Result<T>) -> io::Result<T> {
+        answer.map_err(|error| match self {
+            Self::Given(_) => io::Error::new(kind_of(&error), error),
+            #[cfg(feature = "cloud")]
+            Self::Cloud(cloud) => io::Error::new(kind_of(&error), cloud.describe(&error)),
+        })
+    }
 
     pub(crate) async fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
-        let listed = self.store.list_with_delimiter(Some(folder)).await.map_err(to_io)?;
+        let listed = self.checked(self.store()?.list_with_delimiter(Some(folder)).await)?;
         Ok(listed
             .objects
             .iter()
             .filter_map(|file| file.location.filename().map(Into::into))
             .collect())
+    }
+
+    /// Stops after the first page if that has a `wanted` name and shows that the store sorts.
+    pub(crate) async fn list_start(
+        &self,
+        folder: &Path,
+        wanted: fn(&str) -> bool,
+    ) -> io::Result<Vec<String>> {
+        let (mut files, mut names) = (self.store()?.list(Some(folder)), Vec::<String>::new());
+        let depth = folder.parts().count() + 1;
+        while let Some(file) = self.checked(files.try_next().await)? {
+            let is_direct = file.location.parts().count() == depth;
+            names.extend(file.location.filename().filter(|_| is_direct).map(Into::into));
+            if names.len() == PAGE && names.is_sorted() && names.iter().any(|name| wanted(name)) {
+                break;
+            }
+        }
+        Ok(names)
     }
 
     /// The files below a folder, with paths from it.
@@ -52,23 +105,89 @@ impl Remote {
             let listed = below.map(|path| Listed { path: path.into(), size, modified });
             std::future::ready(Ok(listed))
         };
-        self.store.list(Some(folder)).try_filter_map(describe).try_collect().await.map_err(to_io)
+        self.checked(self.store()?.list(Some(folder)).try_filter_map(describe).try_collect().await)
     }
 
     pub(crate) async fn size(&self, path: &Path) -> io::Result<u64> {
-        Ok(self.store.head(path).await.map_err(to_io)?.size)
+        Ok(self.checked(self.store()?.head(path).await)?.size)
     }
 
     pub(crate) async fn read(&self, path: &Path) -> io::Result<Bytes> {
-        self.store.get(path).await.map_err(to_io)?.bytes().await.map_err(to_io)
+        self.checked(self.checked(self.store()?.get(path).await)?.bytes().await)
     }
 
     pub(crate) async fn put(&self, path: &Path, bytes: Bytes, mode: PutMode) -> io::Result<()> {
-        self.store.put_opts(path, bytes.into(), mode.into()).await.map(drop).map_err(to_io)
+        match self.checked(self.store()?.put_opts(path, bytes.into(), mode.into()).await) {
+            // That a retry was refused says nothing of the attempts before it. `object_store`
+            // tells of those only in its text.
+            Err(error)
+                if error.kind() == io::ErrorKind::PermissionDenied
+                    && error.to_string().contains(" retries, ") =>
+            {
+                Err(io::Error::other(error))
+            }
+            put => put.map(drop),
+        }
     }
 
     pub(crate) async fn delete(&self, path: &Path) -> io::Result<()> {
-        self.store.delete(path).await.map_err(to_io)
+        self.checked(self.store()?.delete(path).await)
+    }
+
+    /// Some servers accept a put's condition and ignore it. This finds them out, by creating a
+    /// file in `folder` twice.
+    #[cfg(feature = "cloud")]
+    pub(crate) async fn check_conditions(&self, folder: &Path) -> io::Result<()> {
+        let Self::Cloud(cloud) = self else { return Ok(()) };
+        if !cloud.is_unproven() {
+            return Ok(());
+        }
+        let name = format!(".probe-{}", uuid::Uuid::new_v4());
+        let path: Path = folder.parts().chain([name.into()]).collect();
+        let create = || self.put(&path, Bytes::from_static(b"probe"), PutMode::Create);
+        let twice = match create().await {
+            Ok(()) => create().await,
+            failed => failed,
+        };
+        drop(self.delete(&path).await);
+        match twice {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => cloud.set_proven(),
+            Err(error) => return Err(error),
+            Ok(()) => {
+                let why = "the server ignores the condition of a put, so commits could be lost";
+                return Err(io::Error::new(io::ErrorKind::Unsupported, why));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Given(client) => write!(f, "{}", client.store),
+            #[cfg(feature = "cloud")]
+            Self::Cloud(cloud) => f.write_str(&cloud.url),
+        }
+    }
+}
+
+/// The `Debug` of `object_store`'s clients shows credentials.
+impl fmt::Debug for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl PartialEq for Remote {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Given(a), Self::Given(b)) => Arc::ptr_eq(&a.store, &b.store),
+            #[cfg(feature = "cloud")]
+            (Self::Cloud(a), Self::Cloud(b)) => a == b,
+            #[cfg(feature = "cloud")]
+            _ => false,
+        }
     }
 }
 
@@ -91,11 +210,16 @@ impl RemoteFile {
     }
 
     async fn read_one(&self, read: ByteRange) -> io::Result<Buffer> {
+        // HTTP has no way to ask for no bytes.
+        if read.len == 0 {
+            return Ok(Buffer::default());
+        }
         let least = BYTES_IN_FLIGHT / REQUESTS_IN_FLIGHT;
         let share = read.len.clamp(least.into(), BYTES_IN_FLIGHT.into()) as u32;
-        let _share = self.remote.in_flight.acquire_many(share).await.map_err(io::Error::other)?;
-        let request = self.remote.store.get_range(&self.path, read.offset..read.end());
-        let bytes = request.await.map_err(to_io)?;
+        let client = self.remote.client()?;
+        let _share = client.in_flight.acquire_many(share).await.map_err(io::Error::other)?;
+        let request = client.store.get_range(&self.path, read.offset..read.end());
+        let bytes = self.remote.checked(request.await)?;
         if bytes.len() as u64 != read.len {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
@@ -103,101 +227,13 @@ impl RemoteFile {
     }
 }
 
-/// A file on its way to a store: one put if it is small, else parts. Its methods block.
-#[derive(Debug)]
-pub(crate) struct Upload {
-    file: RemoteFile,
-    runtime: Handle,
-    part: PutPayloadMut,
-    multipart: Option<Box<dyn MultipartUpload>>,
-    sending: VecDeque<JoinHandle<object_store::Result<()>>>,
-}
-
-impl Upload {
-    pub(crate) fn new(file: RemoteFile) -> io::Result<Self> {
-        let runtime = Handle::try_current().map_err(io::Error::other)?;
-        Ok(Self {
-            file,
-            runtime,
-            part: Self::new_part(),
-            multipart: None,
-            sending: VecDeque::new(),
-        })
-    }
-
-    fn new_part() -> PutPayloadMut {
-        PutPayloadMut::new().with_block_size(256 << 10)
-    }
-
-    pub(crate) fn write_all(&mut self, mut bytes: &[u8]) -> io::Result<()> {
-        while !bytes.is_empty() {
-            if self.part.content_length() == PART_BYTES {
-                self.send_part()?;
-            }
-            let (now, later) =
-                bytes.split_at(bytes.len().min(PART_BYTES - self.part.content_length()));
-            self.part.extend_from_slice(now);
-            bytes = later;
-        }
-        Ok(())
-    }
-
-    fn send_part(&mut self) -> io::Result<()> {
-        self.wait_until(PARTS_IN_FLIGHT - 1)?;
-        let multipart = match &mut self.multipart {
-            Some(multipart) => multipart,
-            none => {
-                let started = self.file.remote.store.put_multipart(&self.file.path);
-                none.insert(self.runtime.block_on(started).map_err(to_io)?)
-            }
-        };
-        let part = std::mem::replace(&mut self.part, Self::new_part());
-        self.sending.push_back(self.runtime.spawn(multipart.put_part(part.freeze())));
-        Ok(())
-    }
-
-    fn wait_until(&mut self, sending: usize) -> io::Result<()> {
-        while self.sending.len() > sending
-            && let Some(oldest) = self.sending.pop_front()
-        {
-            self.runtime.block_on(oldest)?.map_err(to_io)?;
-        }
-        Ok(())
-    }
-
-    pub(crate) fn finish(mut self) -> io::Result<()> {
-        if self.multipart.is_some() {
-            self.send_part()?;
-            self.wait_until(0)?;
-        }
-        let whole = std::mem::take(&mut self.part).freeze();
-        match &mut self.multipart {
-            Some(multipart) => self.runtime.block_on(multipart.complete()),
-            None => self.runtime.block_on(self.file.remote.store.put(&self.file.path, whole)),
-        }
-        .map_err(to_io)?;
-        self.multipart = None;
-        Ok(())
-    }
-}
-
-impl Drop for Upload {
-    fn drop(&mut self) {
-        self.sending.iter().for_each(JoinHandle::abort);
-        if let Some(mut multipart) = self.multipart.take() {
-            self.runtime.spawn(async move { multipart.abort().await });
-        }
-    }
-}
-
-fn to_io(error: object_store::Error) -> io::Error {
+fn kind_of(error: &object_store::Error) -> io::ErrorKind {
     use object_store::Error::*;
-    let kind = match &error {
+    match error {
         NotFound { .. } => io::ErrorKind::NotFound,
         AlreadyExists { .. } => io::ErrorKind::AlreadyExists,
         PermissionDenied { .. } | Unauthenticated { .. } => io::ErrorKind::PermissionDenied,
         NotSupported { .. } | NotImplemented { .. } => io::ErrorKind::Unsupported,
         _ => io::ErrorKind::Other,
-    };
-    io::Error::new(kind, error)
+    }
 }

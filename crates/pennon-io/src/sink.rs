@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use crate::local::Draft;
-use crate::remote::Upload;
+use crate::upload::Upload;
 use crate::{Error, IoCounters, IoStats, Result};
 
 /// Takes a file's bytes in bounded memory. The file appears at [`Sink::finish`]; a sink that is

@@ -12,9 +12,12 @@ use pennon_format::Error as Fault;
 
 use crate::driver::Source;
 use crate::local::{self, Draft, LocalFile};
-use crate::remote::{Remote, RemoteFile, Upload};
+use crate::remote::{Client, Remote, RemoteFile};
 use crate::sink::Target;
-use crate::{Error, File, IoCounters, IoStats, Listed, Result, Sink, unblock};
+use crate::upload::Upload;
+use crate::{
+    Error, File, IoCounters, IoStats, Listed, Result, Sink, StorageOptions, background, unblock,
+};
 
 /// A local folder, or a prefix in an object store. Cheap to clone.
 ///
@@ -33,24 +36,6 @@ enum Place {
 }
 
 impl Store {
-    /// The store at a local path or a `file://` URL. Nothing needs to be there yet.
-    pub fn from_uri(uri: &str) -> Result<Self> {
-        let invalid = |message| Error::format(uri, Fault::invalid(message));
-        let Some((scheme, rest)) = split_scheme(uri) else { return Self::local(uri) };
-        if !scheme.eq_ignore_ascii_case("file") {
-            let message =
-                format!("{scheme}:// is not supported; use a local path or a file:// URL");
-            return Err(Error::format(uri, Fault::unsupported(message)));
-        }
-        let path = rest.strip_prefix("localhost").unwrap_or(rest);
-        if !path.starts_with('/') {
-            return Err(invalid("a file URL needs an absolute path, as in file:///data/table"));
-        }
-        let path = if cfg!(windows) { &path[1..] } else { path };
-        let decoded = percent_encoding::percent_decode_str(path).decode_utf8();
-        Self::local(&*decoded.map_err(|_| invalid("the URL does not decode to UTF-8"))?)
-    }
-
     /// The store at a local path. A relative one is resolved now.
     pub fn local(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
@@ -63,7 +48,11 @@ impl Store {
 
     /// The store under `prefix` in any object store. Using it needs a tokio runtime.
     pub fn from_object_store(store: Arc<dyn ObjectStore>, prefix: impl Into<Key>) -> Self {
-        Self::at(Place::Remote(Remote::new(store), prefix.into()))
+        Self::remote(Remote::Given(Client::new(store)), prefix.into())
+    }
+
+    pub(crate) fn remote(remote: Remote, prefix: Key) -> Self {
+        Self::at(Place::Remote(remote, prefix))
     }
 
     fn at(root: Place) -> Self {
@@ -84,6 +73,14 @@ impl Store {
     /// Whether this is the local file system.
     pub fn is_local(&self) -> bool {
         matches!(*self.root, Place::Local(_))
+    }
+
+    /// The options that an object store's URL was opened with, for opening it in another process.
+    pub fn storage_options(&self) -> Option<&StorageOptions> {
+        match &*self.root {
+            Place::Local(_) => None,
+            Place::Remote(remote, _) => remote.options(),
+        }
     }
 
     /// Where `path` is, for messages.
@@ -119,6 +116,16 @@ impl Store {
             Place::Remote(remote, key) => remote.list(&key).await,
         };
         self.named(folder, names)
+    }
+
+    /// Like [`Store::list`], but may leave out names that sort after a `wanted` one. Of a long
+    /// listing in an object store, that takes only the first request.
+    pub async fn list_start(&self, folder: &str, wanted: fn(&str) -> bool) -> Result<Vec<String>> {
+        let Place::Remote(remote, key) = self.resolve(folder)? else {
+            return self.list(folder).await;
+        };
+        self.counters.add(IoStats::one_read(0));
+        self.named(folder, remote.list_start(&key, wanted).await)
     }
 
     /// The files at any depth below `folder`, in no order. A missing folder has none.
@@ -209,7 +216,18 @@ impl Store {
             draft.claim()?;
             local::sync_folder(folder)
         };
+        self.check_put_if_absent().await?;
         self.put_as(PutMode::Create, path, bytes, publish).await
+    }
+
+    /// Fails if the server would let [`Store::put_if_absent`] replace a file. Only a custom
+    /// endpoint is in doubt, and each process tries it once.
+    pub async fn check_put_if_absent(&self) -> Result<()> {
+        #[cfg(feature = "cloud")]
+        if let Place::Remote(remote, key) = &*self.root {
+            self.named("", remote.check_conditions(key).await)?;
+        }
+        Ok(())
     }
 
     async fn put_as(
@@ -269,27 +287,18 @@ impl Store {
         match (self.resolve(path), tokio::runtime::Handle::try_current()) {
             (Ok(Place::Local(path)), _) => drop(fs::remove_file(path)),
             (Ok(Place::Remote(remote, key)), Ok(runtime)) => {
-                runtime.spawn(async move { remote.delete(&key).await });
+                background::start(&runtime, async move { drop(remote.delete(&key).await) });
             }
             _ => {}
         }
     }
 }
 
-/// The scheme of a URL and what follows its `://`.
-fn split_scheme(uri: &str) -> Option<(&str, &str)> {
-    uri.split_once("://").filter(|(scheme, _)| {
-        scheme.len() > 1
-            && scheme.starts_with(|first: char| first.is_ascii_alphabetic())
-            && scheme.chars().all(|each| each.is_ascii_alphanumeric() || "+-.".contains(each))
-    })
-}
-
 impl fmt::Display for Store {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &*self.root {
             Place::Local(path) => path.display().fmt(f),
-            Place::Remote(remote, key) => write!(f, "{}/{key}", remote.store),
+            Place::Remote(remote, key) => write!(f, "{remote}/{key}"),
         }
     }
 }
@@ -299,9 +308,7 @@ impl PartialEq for Store {
         Arc::ptr_eq(&self.root, &other.root)
             || match (&*self.root, &*other.root) {
                 (Place::Local(a), Place::Local(b)) => a.as_os_str() == b.as_os_str(),
-                (Place::Remote(a, x), Place::Remote(b, y)) => {
-                    Arc::ptr_eq(&a.store, &b.store) && x == y
-                }
+                (Place::Remote(a, x), Place::Remote(b, y)) => a == b && x == y,
                 _ => false,
             }
     }

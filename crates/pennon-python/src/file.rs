@@ -1,6 +1,5 @@
 //! Single Lance files.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
@@ -27,8 +26,8 @@ pub(crate) struct FileReader {
 #[pymethods]
 impl FileReader {
     #[new]
-    fn new(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
-        let reader = wait(py, Reader::open(store(&path)?))?.or_raise()?;
+    fn new(py: Python<'_>, location: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let reader = wait(py, Reader::open(store(location)?))?.or_raise()?;
         Ok(Self { reader, exporters: Exporters::default() })
     }
 
@@ -83,7 +82,7 @@ pub(crate) struct FileWriter {
 impl FileWriter {
     #[new]
     fn new(
-        path: PathBuf,
+        location: &Bound<'_, PyAny>,
         schema: &Bound<'_, PyAny>,
         version: Option<&str>,
         data_cache_bytes: Option<u64>,
@@ -94,8 +93,9 @@ impl FileWriter {
             version.map(str::parse::<FileVersion>).transpose().or_raise()?.unwrap_or_default();
         (options.data_cache_bytes, options.max_page_bytes) = (data_cache_bytes, max_page_bytes);
         let (py, schema) = (schema.py(), Arc::new(import_schema(schema)?));
-        let store = store(&path)?;
-        let writer = py.detach(|| Writer::create(&store, &schema, &options)).or_raise()?;
+        let store = store(location)?;
+        // An upload keeps the runtime that it is started in.
+        let writer = wait(py, async { Writer::create(&store, &schema, &options) })?.or_raise()?;
         Ok(Self { writer: Unforkable::new(writer), schema, store })
     }
 

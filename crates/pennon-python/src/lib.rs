@@ -64,6 +64,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
         modify::rehearse_merge,
         modify::stage_merge,
         modify::update,
+        table::settle,
         versions::cleanup,
         versions::restore,
         write::resolve_file_version,

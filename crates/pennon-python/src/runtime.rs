@@ -18,10 +18,16 @@ use crate::fork::{set_working, while_working};
 
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
+/// Only a thread with the GIL takes this lock, so no fork finds it taken.
+static CURRENT: Mutex<Option<(u32, &Runtime)>> = Mutex::new(None);
+
+pub(crate) fn is_started(_holds_gil: Python<'_>) -> bool {
+    let current = CURRENT.lock().unwrap_or_else(PoisonError::into_inner);
+    current.is_some_and(|(owner, _)| owner == std::process::id())
+}
+
 /// This process's runtime. The parent's has no threads after a fork, and is never dropped.
 fn runtime(_holds_gil: Python<'_>) -> PyResult<&'static Runtime> {
-    // Only a thread with the GIL takes this lock, so no fork finds it taken.
-    static CURRENT: Mutex<Option<(u32, &Runtime)>> = Mutex::new(None);
     let mut current = CURRENT.lock().unwrap_or_else(PoisonError::into_inner);
     let process = std::process::id();
     match *current {

@@ -1,7 +1,7 @@
 //! One version of a table, and the session that it is read in.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use pennon::{Dataset, Fragment, FragmentId, Store};
@@ -9,12 +9,21 @@ use pyo3::prelude::*;
 
 use crate::error::OrRaise;
 use crate::rows::{Exporters, Origin, Rows};
-use crate::runtime::run;
+use crate::runtime::{is_started, run, wait};
 
-/// A path or a URL.
-pub(crate) fn store(uri: &Path) -> PyResult<Store> {
-    let store = uri.to_str().map_or_else(|| Store::local(uri), Store::from_uri);
+/// A path or a URL, paired with its storage options.
+pub(crate) fn store(location: &Bound<'_, PyAny>) -> PyResult<Store> {
+    let (uri, options): (PathBuf, Option<BTreeMap<String, String>>) = location.extract()?;
+    let options = options.into_iter().flatten().collect();
+    let store =
+        uri.to_str().map_or_else(|| Store::local(&uri), |uri| Store::from_uri_with(uri, &options));
     store.map_err(pennon::Error::from).or_raise()
+}
+
+/// Waits until object stores are rid of what failed writes had put there.
+#[pyfunction]
+pub(crate) fn settle(py: Python<'_>) -> PyResult<()> {
+    if is_started(py) { wait(py, pennon::settle(Duration::from_secs(10))) } else { Ok(()) }
 }
 
 pub(crate) fn microseconds(time: SystemTime) -> u64 {
@@ -73,12 +82,12 @@ impl Table {
     #[new]
     fn new(
         py: Python<'_>,
-        uri: PathBuf,
+        location: &Bound<'_, PyAny>,
         version: Option<Reference>,
         as_of: Option<u64>,
         session: &Session,
     ) -> PyResult<Self> {
-        let open = Dataset::open(store(&uri)?).session(&session.0);
+        let open = Dataset::open(store(location)?).session(&session.0);
         let open = match (version, as_of) {
             (Some(Reference::Number(number)), _) => open.version(number),
             (Some(Reference::Tag(name)), _) => open.tag(name),
@@ -107,6 +116,10 @@ impl Table {
 
     fn schema(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
         Ok(self.exporters.get(py, &self.dataset.schema().or_raise()?)?.twin.clone_ref(py))
+    }
+
+    fn storage_options(&self) -> Option<BTreeMap<&str, &str>> {
+        Some(self.dataset.store().storage_options()?.iter().collect())
     }
 
     fn count_rows(&self) -> u64 {

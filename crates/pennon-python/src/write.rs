@@ -1,7 +1,6 @@
 //! Writes batches from Python to a table.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -60,14 +59,19 @@ pub(crate) fn resolve_file_version(name: &str) -> PyResult<String> {
     Ok(file_version(name)?.to_string())
 }
 
-/// `target` is a location or a table. Each use of `memory://` is a new store.
+/// `target` is a table, or a location and its options. Each use of `memory://` is a new store.
 pub(crate) fn target_store(target: &Bound<'_, PyAny>) -> PyResult<Store> {
     match target.cast::<Table>() {
         Ok(table) => Ok(table.get().dataset.store().clone()),
-        Err(_) if target.extract::<&str>().is_ok_and(|uri| uri.starts_with("memory://")) => {
+        Err(_)
+            if target
+                .get_item(0)?
+                .extract::<&str>()
+                .is_ok_and(|uri| uri.starts_with("memory://")) =>
+        {
             Ok(Store::from_object_store(Arc::new(InMemory::new()), ""))
         }
-        Err(_) => store(&target.extract::<PathBuf>()?),
+        Err(_) => store(target),
     }
 }
 

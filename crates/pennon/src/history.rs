@@ -26,8 +26,17 @@ pub(crate) struct History {
 impl History {
     /// `None` if there is no table.
     pub(crate) async fn list(store: &Store) -> Result<Option<Self>> {
-        let names = store.list(VERSIONS_DIR).await?;
-        let latest = Naming::latest(&names).map_err(|e| e.within(store.locate(VERSIONS_DIR)))?;
+        Self::of(store, &store.list(VERSIONS_DIR).await?)
+    }
+
+    /// The latest version, and perhaps not all the others. V2 names sort newest first.
+    pub(crate) async fn recent(store: &Store) -> Result<Option<Self>> {
+        let is_v2 = |name: &str| matches!(Naming::parse(name), Some((Naming::V2, _)));
+        Self::of(store, &store.list_start(VERSIONS_DIR, is_v2).await?)
+    }
+
+    fn of(store: &Store, names: &[String]) -> Result<Option<Self>> {
+        let latest = Naming::latest(names).map_err(|e| e.within(store.locate(VERSIONS_DIR)))?;
         Ok(latest.map(|(naming, _)| {
             let mut versions: Vec<_> =
                 names.iter().filter_map(|name| Some(Naming::parse(name)?.1)).collect();
@@ -63,7 +72,7 @@ impl Version {
     pub(crate) async fn latest(store: &Store) -> Result<Option<Self>> {
         // Between the listing and the read, others may commit and clean up.
         let mut missed = None;
-        while let Some(history) = History::list(store).await? {
+        while let Some(history) = History::recent(store).await? {
             if missed.replace(history.latest()) == Some(history.latest()) {
                 let path = store.locate(&history.naming.manifest_path(history.latest()));
                 return Err(Error::corrupt(path, "it is listed, but cannot be read"));

@@ -74,7 +74,7 @@ pub use pennon_expr as expr;
 pub use pennon_format::{FileVersion, FragmentId, RowAddress};
 pub use pennon_index::text::{BooleanQuery, MatchQuery, PhraseQuery, TextQuery, TextSettings};
 pub use pennon_index::{IdDomain, IndexKind};
-pub use pennon_io::{IoStats, Store, object_store};
+pub use pennon_io::{IoStats, StorageOptions, Store, object_store, settle};
 pub use pennon_table::FragmentDigest;
 pub use progress::Progress;
 pub use read::Expression;

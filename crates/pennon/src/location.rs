@@ -6,7 +6,8 @@ use pennon_io::Store;
 
 use crate::Result;
 
-/// Where a table or a file is: a path, a `file://` URL or a [`Store`]. Made by `into()`.
+/// Where a table or a file is: a path, a URL that [`Store::from_uri`] takes, or a [`Store`]. Made
+/// by `into()`.
 #[derive(Clone, Debug)]
 pub struct Location(Place);
 

@@ -39,7 +39,7 @@ type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 pub(crate) async fn run(args: args::Import) -> Result {
     let name = &args.table;
-    let existing = match Dataset::open(name).await {
+    let existing = match crate::storage::open(name).await {
         Ok(table) => Some(table),
         Err(pennon::Error::NotFound { .. }) => None,
         Err(error) => return Err(error.into()),
@@ -59,9 +59,9 @@ pub(crate) async fn run(args: args::Import) -> Result {
     let mut write = match (&existing, args.mode) {
         (Some(table), Mode::Append) => table.append(data),
         (Some(table), _) => table.overwrite(data),
-        (None, _) => {
-            Dataset::write(name, data).mode(WriteMode::Create).stable_row_ids(args.stable_row_ids)
-        }
+        (None, _) => Dataset::write(crate::storage::at(name)?, data)
+            .mode(WriteMode::Create)
+            .stable_row_ids(args.stable_row_ids),
     };
     if let Some(version) = args.file_version {
         write = write.file_version(version);

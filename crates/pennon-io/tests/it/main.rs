@@ -1,5 +1,7 @@
 //! Both kinds of store sit the same exam.
 
+#[cfg(all(feature = "aws", feature = "azure", feature = "gcp"))]
+mod clouds;
 mod reading;
 mod writing;
 

@@ -128,7 +128,8 @@ fn uris_are_paths_or_file_urls() {
     ] {
         assert_eq!(Store::from_uri(uri).unwrap().to_string(), path);
     }
-    for (uri, reason) in [("s3://b/t", "s3:// is not"), ("file://a/b", "absolute"), ("", "empty")] {
+    for (uri, reason) in [("ftp://b/t", "ftp:// is not"), ("file://a/b", "absolute"), ("", "empty")]
+    {
         assert!(Store::from_uri(uri).unwrap_err().to_string().contains(reason));
     }
 }

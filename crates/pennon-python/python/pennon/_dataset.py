@@ -32,8 +32,7 @@ from .fragment import LanceFragment
 from .optimize import DatasetOptimizer
 from .schema import LanceSchema
 
-# Only local and in-memory tables can be named, and neither has storage options.
-OPEN_HINTS = {"block_size", "index_cache_size", "metadata_cache_size", "storage_options"}
+OPEN_HINTS = {"block_size", "index_cache_size", "metadata_cache_size"}
 OPEN_UNSUPPORTED = dict.fromkeys(
     ["base_store_params", "commit_lock", "namespace_client", "read_params", "table_id"]
 )
@@ -64,13 +63,14 @@ class LanceDataset(
         metadata_cache_size_bytes: int | None = None,
         index_cache_size_bytes: int | None = None,
         session: Session | None = None,
+        storage_options: dict[str, str] | None = None,
         **others: object,
     ) -> None:
         check_others(others, hints=OPEN_HINTS, unsupported=OPEN_UNSUPPORTED)
         session = session or Session(index_cache_size_bytes, metadata_cache_size_bytes)
         io = session._native.io()
         moment = None if asof is None else microseconds(asof)
-        table = _native.Table(uri, on_main(version), moment, session._native)
+        table = _native.Table((uri, storage_options), on_main(version), moment, session._native)
         self._start(absolute(uri), table, session, io, default_scan_options)
 
     def _start(
@@ -94,7 +94,8 @@ class LanceDataset(
         if self._uri.startswith("memory://"):
             raise TypeError("a table in memory cannot be pickled")
         identity = (self._uri, self.version, self._table.timestamp())
-        return _reopen, (type(self), *identity, self._session, self._scan_defaults)
+        settings = (self._session, self._scan_defaults, self.initial_storage_options)
+        return _reopen, (type(self), *identity, *settings)
 
     def __len__(self) -> int:
         return self.count_rows()
@@ -309,7 +310,7 @@ class LanceDataset(
             enable_stable_row_ids=bool(enable_stable_row_ids),
             allow_overlays=bool(allow_overlays),
         )
-        target, place, session = target_of(base_uri, None)
+        target, place, session = target_of(base_uri, None, storage_options)
         io = session._native.io()
         table = _native.commit(target, kind, operation, session._native, settings)
         return _written(place, table, session, io)
@@ -367,6 +368,7 @@ def write_dataset(
     commit_message: str | None = None,
     transaction_properties: dict[str, str] | None = None,
     session: Session | None = None,
+    storage_options: dict[str, str] | None = None,
     **others: object,
 ) -> LanceDataset:
     """Creates a table, or with `mode` appends to or overwrites one, in one atomic commit.
@@ -387,7 +389,7 @@ def write_dataset(
         commit_message=commit_message,
         transaction_properties=transaction_properties,
     )
-    target, place, session = target_of(uri, session)
+    target, place, session = target_of(uri, session, storage_options)
     io = session._native.io()
     table = _native.write(target, *to_batches(data_obj, schema), session._native, settings)
     return _written(place, table, session, io)
@@ -408,9 +410,17 @@ def _reopen(
     timestamp: int,
     session: Session,
     scan_options: dict[str, Any],
+    storage_options: dict[str, str] | None,
 ) -> LanceDataset:
     table: LanceDataset = kind.__new__(kind)
-    LanceDataset.__init__(table, uri, version, session=session, default_scan_options=scan_options)
+    LanceDataset.__init__(
+        table,
+        uri,
+        version,
+        session=session,
+        default_scan_options=scan_options,
+        storage_options=storage_options,
+    )
     if table._table.timestamp() != timestamp:
         raise NotFoundError(f"{uri}: the table that was pickled has been replaced by another")
     return table

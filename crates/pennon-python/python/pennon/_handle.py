@@ -12,6 +12,15 @@ class Handle:
     _table: _native.Table
     _rows: _native.Rows
 
+    @property
+    def initial_storage_options(self) -> dict[str, str] | None:
+        """The options that its object store was opened with, credentials included."""
+        return self._table.storage_options() or None
+
+    def latest_storage_options(self) -> dict[str, str] | None:
+        """The same as `initial_storage_options`, since nothing renews them."""
+        return self.initial_storage_options
+
     def _move_to(self, table: _native.Table) -> None:
         self._table, self._rows = table, table.rows()
 

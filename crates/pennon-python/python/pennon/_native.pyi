@@ -17,7 +17,7 @@ _Dict: TypeAlias = dict[str, Any]
 _Retries: TypeAlias = tuple[int, timedelta]
 _Tag: TypeAlias = tuple[str, str | None, int, int | None, int | None, int, dict[str, str]]
 _Updates: TypeAlias = dict[str, str | None]
-_Path: TypeAlias = str | PathLike[str]
+_Location: TypeAlias = tuple[str | PathLike[str], dict[str, str] | None]
 
 class Session:
     def __init__(self, cache_bytes: int | None, index_cache_bytes: int | None = None) -> None: ...
@@ -77,8 +77,9 @@ class Rows:
 
 class Table:
     def __init__(
-        self, uri: _Path, version: int | str | None, as_of: int | None, session: Session
+        self, location: _Location, version: int | str | None, as_of: int | None, session: Session
     ) -> None: ...
+    def storage_options(self) -> dict[str, str] | None: ...
     def checkout(self, version: int | str | None) -> Table: ...
     def rows(self) -> Rows: ...
     def schema(self) -> pa.Schema: ...
@@ -98,7 +99,7 @@ class Table:
     def fragment(self, id: int) -> tuple[Rows, int, int] | None: ...
 
 class FileReader:
-    def __init__(self, path: _Path) -> None: ...
+    def __init__(self, location: _Location) -> None: ...
     def rows(self) -> Rows: ...
     def schema(self) -> pa.Schema: ...
     def num_rows(self) -> int: ...
@@ -110,7 +111,7 @@ class FileReader:
 class FileWriter:
     def __init__(
         self,
-        path: _Path,
+        location: _Location,
         schema: pa.Schema,
         version: str | None,
         data_cache_bytes: int | None,
@@ -147,7 +148,11 @@ class Field:
 
 def resolve_file_version(name: str) -> str: ...
 def write(
-    target: str | Table, schema: pa.Schema, batches: _Batches, session: Session, settings: _Dict
+    target: _Location | Table,
+    schema: pa.Schema,
+    batches: _Batches,
+    session: Session,
+    settings: _Dict,
 ) -> Table: ...
 
 # Rows
@@ -244,6 +249,7 @@ def rewrite_result(result: bytes) -> tuple[int, list[_Dict], list[_Dict], list[i
 def commit_compaction(
     table: Table, results: list[bytes], defer: bool | None
 ) -> tuple[Table, list[int], list[str]]: ...
+def settle() -> None: ...
 def restore(table: Table) -> Table: ...
 def cleanup(
     table: Table,
@@ -257,10 +263,14 @@ def cleanup(
 
 # Engines
 def stage(
-    target: str | Table, schema: pa.Schema, batches: _Batches, session: Session, settings: _Dict
+    target: _Location | Table,
+    schema: pa.Schema,
+    batches: _Batches,
+    session: Session,
+    settings: _Dict,
 ) -> tuple[list[_Dict], bytes, int | None]: ...
 def commit(
-    target: str | Table, kind: str, operation: object, session: Session, settings: _Dict
+    target: _Location | Table, kind: str, operation: object, session: Session, settings: _Dict
 ) -> Table: ...
 def read_transaction(
     table: Table,

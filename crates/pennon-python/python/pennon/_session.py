@@ -1,9 +1,13 @@
 """The cache and the I/O counters that tables share."""
 
+import atexit
 from dataclasses import dataclass
 
 from . import _native
 from ._arguments import check_others, optional
+
+# A failed write clears up in the background, which must not end with the process.
+atexit.register(_native.settle)
 
 
 @dataclass(frozen=True)

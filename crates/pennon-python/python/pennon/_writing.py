@@ -13,8 +13,9 @@ from ._operations import LanceOperation, Transaction
 from ._session import Session
 
 Location: TypeAlias = str | os.PathLike[str]
+StorageOptions: TypeAlias = dict[str, str] | None
 
-WRITE_HINTS = {"blob_pack_file_size_threshold", "max_rows_per_group", "storage_options"}
+WRITE_HINTS = {"blob_pack_file_size_threshold", "max_rows_per_group"}
 WRITE_UNSUPPORTED = {
     "allow_external_blob_outside_bases": False,
     "auto_cleanup_options": None,
@@ -49,13 +50,13 @@ def absolute(uri: Location) -> str:
 
 
 def target_of(
-    uri: Location | Handle, session: Session | None
-) -> tuple[str | _native.Table, str, Session]:
-    """What to write to, where that is, and in which session."""
+    uri: Location | Handle, session: Session | None, storage_options: StorageOptions
+) -> tuple[tuple[str, StorageOptions] | _native.Table, str, Session]:
+    """What to write to, where that is, and in which session. A table keeps its own options."""
     if isinstance(uri, Handle):
         return uri._table, uri._uri, session or uri._session
     place = absolute(uri)
-    return place, place, session or Session()
+    return (place, storage_options), place, session or Session()
 
 
 def write_settings(

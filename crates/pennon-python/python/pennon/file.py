@@ -123,7 +123,7 @@ class LanceFileReader:
         **others: object,
     ) -> None:
         check_others(others, hints={"session"}, unsupported=_UNSUPPORTED)
-        self._file = _native.FileReader(path)
+        self._file = _native.FileReader((path, storage_options))
         self._rows, self._columns = self._file.rows(), columns
 
     def num_rows(self) -> int:
@@ -204,14 +204,13 @@ class LanceFileWriter:
         data_cache_bytes: int | None = None,
         version: str | None = None,
         max_page_bytes: int | None = None,
+        storage_options: dict[str, str] | None = None,
         **others: object,
     ) -> None:
-        check_others(
-            others, hints={"keep_original_array", "storage_options"}, unsupported=_UNSUPPORTED
-        )
+        check_others(others, hints={"keep_original_array"}, unsupported=_UNSUPPORTED)
         self.closed = False
         self.size_bytes: int | None = None
-        self._path, self._schema, self._version = path, schema, version
+        self._location, self._schema, self._version = (path, storage_options), schema, version
         self._cache_bytes = optional(0, "data_cache_bytes", data_cache_bytes)
         self._page_bytes = optional(1, "max_page_bytes", max_page_bytes)
         self._file: _native.FileWriter | None = None
@@ -229,7 +228,7 @@ class LanceFileWriter:
         self._check_open()
         if self._file is None:
             self._file = _native.FileWriter(
-                self._path, schema, self._version, self._cache_bytes, self._page_bytes
+                self._location, schema, self._version, self._cache_bytes, self._page_bytes
             )
             self._schema = schema
             while self._buffers:

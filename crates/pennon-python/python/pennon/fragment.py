@@ -356,6 +356,7 @@ def write_fragments(
     data_storage_version: str | None = None,
     enable_stable_row_ids: bool = False,
     session: Session | None = None,
+    storage_options: dict[str, str] | None = None,
     **others: object,
 ) -> list[FragmentMetadata] | Transaction:
     """Writes the files that `write_dataset` would, and commits nothing."""
@@ -369,7 +370,7 @@ def write_fragments(
         max_page_bytes=max_page_bytes,
         enable_stable_row_ids=enable_stable_row_ids,
     )
-    target, _, session = target_of(dataset_uri, session)
+    target, _, session = target_of(dataset_uri, session, storage_options)
     records, stored, read_version = _native.stage(
         target, *to_batches(data, schema), session._native, settings
     )

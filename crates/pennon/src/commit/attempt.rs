@@ -209,9 +209,15 @@ impl Commit {
     /// Whether `number` has been taken, though cleanup may have freed it again. From the moment
     /// that the transaction file is there, cleanup frees no such number.
     async fn is_overtaken(&self, number: u64) -> Result<bool> {
-        let hint = read_if_present(self.store(), layout::HINT_PATH).await.ok().flatten();
-        Ok(hint.and_then(|hint| layout::decode_hint(&hint)) > Some(number)
-            && History::list(self.store()).await?.is_some_and(|history| history.latest() > number))
+        let store = self.store();
+        // In an object store pylance may keep no hint, and a listing is one request too.
+        if store.is_local() {
+            let hint = read_if_present(store, layout::HINT_PATH).await.ok().flatten();
+            if hint.and_then(|hint| layout::decode_hint(&hint)) <= Some(number) {
+                return Ok(false);
+            }
+        }
+        Ok(History::recent(store).await?.is_some_and(|history| history.latest() > number))
     }
 
     /// The version after `base`, or `None` if another writer made it first. Files that only fit

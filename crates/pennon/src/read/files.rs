@@ -61,14 +61,15 @@ impl Dataset {
     }
 
     pub(crate) fn store_at(&self, base: Option<&str>) -> Result<Store> {
+        let is_local = |base: &str| !base.contains("://") || base.starts_with("file://");
         match base {
             None => Ok(self.store().clone()),
-            Some(base) if self.store().is_local() => {
+            Some(base) if self.store().is_local() && is_local(base) => {
                 Ok(self.session().adopt(Store::from_uri(base)?))
             }
-            // A remote manifest must not be able to make us read local files.
+            // No manifest may lead to local files from afar, or use our credentials elsewhere.
             Some(base) => Err(Error::unsupported(format_args!(
-                "{}: it has files under {base:?}; pennon follows base paths only in local tables",
+                "{}: it has files under {base:?}; pennon follows only local tables' local base paths",
                 self.store()
             ))),
         }

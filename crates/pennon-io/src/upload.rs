@@ -1,0 +1,114 @@
+//! Writes a file of any size to an object store, in bounded memory.
+
+use std::collections::VecDeque;
+use std::io;
+
+use futures::future::join_all;
+use object_store::{MultipartUpload, ObjectStoreExt, PutPayloadMut};
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
+
+use crate::background;
+use crate::remote::RemoteFile;
+
+/// Some stores want parts of equal size, and S3 takes 10,000 of them: 156 GiB a file.
+const PART_BYTES: usize = 16 << 20;
+const PARTS_IN_FLIGHT: usize = 4;
+
+/// A file on its way to a store: one put if it is small, else parts. Its methods block.
+pub(crate) struct Upload {
+    file: RemoteFile,
+    runtime: Handle,
+    part: PutPayloadMut,
+    multipart: Option<Box<dyn MultipartUpload>>,
+    sending: VecDeque<JoinHandle<object_store::Result<()>>>,
+}
+
+impl Upload {
+    pub(crate) fn new(file: RemoteFile) -> io::Result<Self> {
+        let runtime = Handle::try_current().map_err(io::Error::other)?;
+        Ok(Self {
+            file,
+            runtime,
+            part: Self::new_part(),
+            multipart: None,
+            sending: VecDeque::new(),
+        })
+    }
+
+    fn new_part() -> PutPayloadMut {
+        PutPayloadMut::new().with_block_size(256 << 10)
+    }
+
+    pub(crate) fn write_all(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            if self.part.content_length() == PART_BYTES {
+                self.send_part()?;
+            }
+            let (now, later) =
+                bytes.split_at(bytes.len().min(PART_BYTES - self.part.content_length()));
+            self.part.extend_from_slice(now);
+            bytes = later;
+        }
+        Ok(())
+    }
+
+    fn send_part(&mut self) -> io::Result<()> {
+        self.wait_until(PARTS_IN_FLIGHT - 1)?;
+        let multipart = match &mut self.multipart {
+            Some(multipart) => multipart,
+            none => {
+                let (remote, path) = (&self.file.remote, &self.file.path);
+                let started = self.runtime.block_on(remote.store()?.put_multipart(path));
+                none.insert(remote.checked(started)?)
+            }
+        };
+        let part = std::mem::replace(&mut self.part, Self::new_part());
+        self.sending.push_back(self.runtime.spawn(multipart.put_part(part.freeze())));
+        Ok(())
+    }
+
+    fn wait_until(&mut self, sending: usize) -> io::Result<()> {
+        while self.sending.len() > sending
+            && let Some(oldest) = self.sending.pop_front()
+        {
+            self.file.remote.checked(self.runtime.block_on(oldest)?)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn finish(mut self) -> io::Result<()> {
+        if self.multipart.is_some() {
+            self.send_part()?;
+            self.wait_until(0)?;
+        }
+        let whole = std::mem::take(&mut self.part).freeze();
+        let (remote, path) = (&self.file.remote, &self.file.path);
+        remote.checked(match &mut self.multipart {
+            Some(multipart) => self.runtime.block_on(multipart.complete()),
+            None => self.runtime.block_on(remote.store()?.put(path, whole)),
+        })?;
+        self.multipart = None;
+        Ok(())
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        let Some(mut multipart) = self.multipart.take() else { return };
+        let sending = std::mem::take(&mut self.sending);
+        sending.iter().for_each(JoinHandle::abort);
+        background::start(&self.runtime, async move {
+            // A part that arrives after the abort would be kept, and charged for.
+            join_all(sending).await;
+            drop(multipart.abort().await);
+        });
+    }
+}
+
+/// An upload in parts holds its client, whose `Debug` shows credentials.
+impl std::fmt::Debug for Upload {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Upload").field(&self.file).finish()
+    }
+}
