@@ -21,7 +21,7 @@ use self::compaction::OrderedCompaction;
 use self::partition::StablePartition;
 pub use self::translation::Translation;
 pub use self::writer::{RowMapSummary, RowMapWriter};
-use crate::{DROPPED, Folder, Result};
+use crate::{DROPPED, Folder, Result, RowSet};
 
 /// The one file in a row map's folder.
 const ROW_MAP_FILE: &str = "stable_partition.lance";
@@ -29,6 +29,8 @@ const LABEL: &str = "label";
 const COUNTS_KEY: &str = "lance:stable_partition:counts_buffer_index";
 const FINE_COUNTS_KEY: &str = "pennon:stable_partition:fine_counts_buffer_index";
 const MAX_DESTINATIONS: usize = u16::MAX as usize;
+/// The addresses of a set that are translated together.
+const BATCH: usize = 1 << 18;
 
 /// Tells where one transition put the rows of its sources. It knows nothing of later changes.
 ///
@@ -45,6 +47,24 @@ pub trait MappingReader: Send + Sync {
     /// Replaces each address by its new one, or by [`DROPPED`], which stays as it is. They come in
     /// any order and may repeat. After an error they mean nothing.
     async fn translate_batch(&self, addresses: &mut [u64]) -> Result<()>;
+
+    /// The new addresses of those rows of a set that the rewrite kept.
+    async fn translate_set(&self, rows: &RowSet) -> Result<RowSet> {
+        in_batches(self, rows).await
+    }
+}
+
+async fn in_batches(reader: &(impl MappingReader + ?Sized), rows: &RowSet) -> Result<RowSet> {
+    let (mut addresses, mut moved) = (rows.iter(), RowSet::new());
+    loop {
+        let mut batch = Vec::from_iter(addresses.by_ref().take(BATCH));
+        if batch.is_empty() {
+            return Ok(moved);
+        }
+        reader.translate_batch(&mut batch).await?;
+        batch.retain(|&address| address != DROPPED);
+        moved |= RowSet::from(batch);
+    }
 }
 
 /// The reader of `transition`. Nothing is read before the first address is translated.

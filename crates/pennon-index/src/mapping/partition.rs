@@ -6,10 +6,11 @@ use async_trait::async_trait;
 use foldhash::HashMap;
 use pennon_format::{Error, FragmentId, RowAddress, ensure_intact};
 use pennon_table::Transition;
+use roaring::RoaringBitmap;
 
 use super::row_map::OpenMap;
-use super::{MappingReader, ROW_MAP_FILE};
-use crate::{DROPPED, Folder, Result, StoredFile};
+use super::{BATCH, MappingReader, ROW_MAP_FILE, in_batches};
+use crate::{DROPPED, Folder, Result, RowSet, StoredFile};
 
 pub(super) struct StablePartition<'a> {
     transition: &'a Transition,
@@ -57,12 +58,47 @@ impl<'a> StablePartition<'a> {
             }
             let (start, rows) = last.1;
             if address.offset() >= rows {
-                let message = format_args!("the partition did not read {address}");
-                return Err(Error::invalid(message).into());
+                return Err(stranger(address));
             }
             *slot = start + u64::from(address.offset());
         }
-        bound.map.place(&self.folder, addresses, &bound.starts).await
+        bound.map.place(&self.folder, addresses, |label| bound.starts[label]).await
+    }
+
+    /// Rows that go in the order of the sources arrive in order, so nothing needs sorting.
+    async fn translate_in_order(&self, rows: &RowSet) -> Result<RowSet> {
+        let (bound, mut parts) = (self.bound().await?, Vec::new());
+        for (fragment, offsets) in rows.bitmaps() {
+            let last = RowAddress::new(FragmentId(fragment), offsets.max().unwrap_or(0));
+            match bound.sources.get(&last.fragment()) {
+                Some(&(start, rows)) if last.offset() < rows => parts.push((start, offsets)),
+                _ => return Err(stranger(last)),
+            }
+        }
+        parts.sort_unstable_by_key(|(start, _)| *start);
+
+        let (all, destinations) = (rows.len() as usize, self.transition.destinations());
+        let share = || Vec::with_capacity(all / destinations.len() * 9 / 8);
+        let mut arrived: Vec<Vec<u32>> = destinations.iter().map(|_| share()).collect();
+        let mut batch = Vec::with_capacity(all.min(BATCH));
+        for (at, &(start, offsets)) in parts.iter().enumerate() {
+            let mut offsets = offsets.iter();
+            while offsets.len() > 0 {
+                let room = offsets.by_ref().take(BATCH - batch.len());
+                batch.extend(room.map(|offset| start + u64::from(offset)));
+                if batch.len() < BATCH && at + 1 < parts.len() {
+                    continue;
+                }
+                bound.map.place(&self.folder, &mut batch, |label| (label as u64) << 32).await?;
+                for place in batch.drain(..).filter(|&place| place != DROPPED) {
+                    arrived[(place >> 32) as usize].push(place as u32);
+                }
+            }
+        }
+        Ok(RowSet::from_bitmaps(destinations.iter().zip(arrived).map(|(to, offsets)| {
+            let offsets = RoaringBitmap::from_sorted_iter(offsets);
+            (to.id.0, offsets.expect("counts never decrease, and each block agrees with them"))
+        })))
     }
 }
 
@@ -102,4 +138,16 @@ impl MappingReader for StablePartition<'_> {
             }
         }
     }
+
+    async fn translate_set(&self, rows: &RowSet) -> Result<RowSet> {
+        match rows.len() > self.transition.destinations().len() as u64 {
+            true => self.translate_in_order(rows).await,
+            false => in_batches(self, rows).await,
+        }
+    }
+}
+
+#[cold]
+fn stranger(address: RowAddress) -> crate::Error {
+    Error::invalid(format_args!("the partition did not read {address}")).into()
 }

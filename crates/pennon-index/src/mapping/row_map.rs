@@ -5,10 +5,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use arrow_array::UInt16Array;
 use arrow_array::cast::AsArray;
 use arrow_array::types::UInt16Type;
 use arrow_schema::DataType;
 use futures::{StreamExt, TryStreamExt, stream};
+use pennon_io::unblock;
 
 use super::block::Block;
 use super::counts::Counts;
@@ -23,7 +25,7 @@ const READS_AT_ONCE: usize = 16;
 #[derive(Debug)]
 pub(super) struct OpenMap {
     /// The finest counts that the file has.
-    pub counts: Counts,
+    pub counts: Arc<Counts>,
 }
 
 /// A block that a batch touches, and the stretch of the batch's order that lies in it.
@@ -51,21 +53,26 @@ impl OpenMap {
             return Err(file.corrupt(format_args!("it has over {MAX_DESTINATIONS} destinations")));
         }
         match fine.map(|bytes| decode(&bytes)).transpose()? {
-            None => Ok(Self { counts }),
-            Some(fine) if fine.refines(&counts) => Ok(Self { counts: fine }),
+            None => Ok(Self { counts: counts.into() }),
+            Some(fine) if fine.refines(&counts) => Ok(Self { counts: fine.into() }),
             Some(_) => Err(file.corrupt("its two sets of counts disagree")),
         }
     }
 
     /// Replaces each position, which must be in range, by the start of its destination plus its
     /// offset there, or by [`DROPPED`]. Each block is visited once.
-    pub async fn place(&self, folder: &Folder, rows: &mut [u64], starts: &[u64]) -> Result<()> {
+    pub async fn place(
+        &self,
+        folder: &Folder,
+        rows: &mut [u64],
+        start_of: impl Fn(usize) -> u64,
+    ) -> Result<()> {
         let (order, touched) = self.by_block(rows);
         let mut apply = |(number, stretch): &Touched, block: &Block| {
             let (first, place) = (self.counts.rows_of(*number).start, block.places(stretch.len()));
             let moved = |row: &mut u64| {
                 let place = place((*row - first) as usize);
-                *row = place.map_or(DROPPED, |(label, offset)| starts[label] + u64::from(offset));
+                *row = place.map_or(DROPPED, |(label, offset)| start_of(label) + u64::from(offset));
             };
             match &order {
                 None => rows[stretch.clone()].iter_mut().for_each(moved),
@@ -84,7 +91,8 @@ impl OpenMap {
         }
         let file = folder.open(ROW_MAP_FILE).await?;
         let per_read = (ROWS_PER_READ / self.counts.block_rows() as usize).max(1);
-        let reads = missing.chunks(per_read).map(|touched| self.load(folder, &file, touched));
+        let aside = missing.len() > per_read;
+        let reads = missing.chunks(per_read).map(|each| self.load(folder, &file, each, aside));
         let mut reads = stream::iter(reads.collect::<Vec<_>>()).buffer_unordered(READS_AT_ONCE);
         while let Some(loaded) = reads.try_next().await? {
             loaded.iter().for_each(|(touched, block)| apply(touched, block));
@@ -122,33 +130,45 @@ impl OpenMap {
         (Some(order), touched)
     }
 
+    /// With `aside`, another thread checks the labels while this one decodes the next.
     async fn load<'a>(
         &self,
         folder: &Folder,
         file: &IndexFile,
         touched: &'a [Touched],
+        aside: bool,
     ) -> Result<Vec<(&'a Touched, Arc<Block>)>> {
         let ranges: Vec<_> = touched.iter().map(|(block, _)| self.counts.rows_of(*block)).collect();
         let labels = file.read(0, &ranges).await?;
         let lengths = ranges.iter().map(|rows| (rows.end - rows.start) as usize);
-        let whole = labels.len() == lengths.clone().sum::<usize>();
+        let whole = labels.len() == lengths.sum::<usize>();
         let Some(labels) = labels.as_primitive_opt::<UInt16Type>().filter(|_| whole) else {
             return Err(file.corrupt("a block has the wrong number of labels"));
         };
-        let mut start = 0;
-        let check = |(each @ (number, stretch), length): (&'a Touched, usize)| {
-            let (before, after) = (self.counts.before(*number), self.counts.before(number + 1));
-            let block = Block::new(&labels.slice(start, length), before, after, stretch.len());
-            let block = block.map_err(|error| {
-                let Range { start, end } = self.counts.rows_of(*number);
-                Error::from(error).within(format_args!("{file}: rows {start}..{end}"))
-            })?;
-            start += length;
+        let wanted: Vec<_> = touched.iter().map(|(block, rows)| (*block, rows.len())).collect();
+        let (counts, labels) = (self.counts.clone(), labels.clone());
+        let check = move || check(&counts, &labels, &wanted);
+        let blocks = if aside { unblock(check).await } else { check() };
+        let blocks = blocks.map_err(|error| error.within(file))?;
+        let keep = |(each, block): (&'a Touched, Block)| {
             let bytes = block.bytes();
-            Ok((each, folder.keep(*number as u64, block, bytes)))
+            (each, folder.keep(each.0 as u64, block, bytes))
         };
-        touched.iter().zip(lengths).map(check).collect()
+        Ok(touched.iter().zip(blocks).map(keep).collect())
     }
+}
+
+/// Cuts `labels` into the blocks `wanted`, each a number and how many of its rows are asked about.
+fn check(counts: &Counts, labels: &UInt16Array, wanted: &[(usize, usize)]) -> Result<Vec<Block>> {
+    let mut used = 0;
+    let block = |&(number, asked): &(usize, usize)| {
+        let Range { start, end } = counts.rows_of(number);
+        let own = labels.slice(used, (end - start) as usize);
+        used += own.len();
+        Block::new(&own, counts.before(number), counts.before(number + 1), asked)
+            .map_err(|error| Error::from(error).within(format_args!("rows {start}..{end}")))
+    };
+    wanted.iter().map(block).collect()
 }
 
 /// The stretch of each block in `items`, whose blocks ascend.

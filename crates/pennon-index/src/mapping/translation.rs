@@ -13,9 +13,6 @@ use roaring::RoaringBitmap;
 
 use crate::{DROPPED, Folder, Result, RowSet};
 
-/// The addresses of a set that are translated together.
-const BATCH: usize = 1 << 18;
-
 /// From the addresses in one segment's files to those of one version. It gives only addresses that
 /// exist, in the segment's coverage. Rows that were deleted after their last move are among them.
 pub struct Translation<'a, F> {
@@ -67,53 +64,40 @@ impl<'a, F: Fn(&RowMap) -> Result<Folder>> Translation<'a, F> {
         Ok(())
     }
 
-    /// The present addresses of a set. Its parts that have not moved are not gone through.
+    /// The present addresses of a set. It is routed by fragments, so its parts that have not moved
+    /// are not gone through.
     pub async fn set(&self, mut stored: RowSet) -> Result<RowSet> {
-        let mut moved = HashMap::default();
-        let (mut batch, mut clipped, mut gone) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut gone, mut parts) = (Vec::new(), Vec::new());
         for (fragment, offsets) in stored.bitmaps() {
-            let Hop { rows, through } = self.hop(FragmentId(fragment), false);
-            if through.is_none() && offsets.max() < Some(rows) {
+            let hop = self.hop(FragmentId(fragment), false);
+            let fits = offsets.max() < Some(hop.rows);
+            if fits && hop.through.is_none() {
                 continue;
             }
             gone.push(fragment);
-            if through.is_none() {
-                let mut all = RoaringBitmap::new();
-                all.insert_range(0..rows);
-                clipped.push((fragment, all & offsets));
-                continue;
-            }
-            let (mut offsets, base) = (offsets.range(..rows), u64::from(fragment) << 32);
-            loop {
-                let room = offsets.by_ref().take(BATCH - batch.len());
-                batch.extend(room.map(|offset| base | u64::from(offset)));
-                if batch.len() < BATCH {
-                    break;
-                }
-                self.drain(&mut batch, &mut moved).await?;
-            }
+            let kept = if fits { offsets.clone() } else { below(hop.rows) & offsets };
+            parts.push((hop.through, fragment, kept));
         }
-        if gone.is_empty() {
-            return Ok(stored);
-        }
-        self.drain(&mut batch, &mut moved).await?;
         stored.retain_bitmaps(|fragment| gone.binary_search(&fragment).is_err());
-        let moved = moved.into_iter().map(|(fragment, mut offsets): (u32, Vec<u32>)| {
-            offsets.sort_unstable();
-            offsets.dedup();
-            (fragment, RoaringBitmap::from_sorted_iter(offsets).expect("they were just sorted"))
-        });
-        stored |= RowSet::from_bitmaps(moved.chain(clipped));
-        Ok(stored)
-    }
 
-    /// Translates `batch`, and moves it to the offsets of each fragment.
-    async fn drain(&self, batch: &mut Vec<u64>, moved: &mut HashMap<u32, Vec<u32>>) -> Result<()> {
-        self.each(batch).await?;
-        for address in batch.drain(..).filter(|&address| address != DROPPED).map(RowAddress) {
-            moved.entry(address.fragment().0).or_default().push(address.offset());
+        let mut waiting = BTreeMap::<usize, RowSet>::new();
+        loop {
+            for (through, fragment, offsets) in parts.drain(..) {
+                let next = through.map_or(&mut stored, |it| waiting.entry(it).or_default());
+                *next |= RowSet::from_bitmaps([(fragment, offsets)]);
+            }
+            let Some((transition, rows)) = waiting.pop_first() else { return Ok(stored) };
+            let reader = super::reader(&self.ledger.transitions()[transition], &self.folder_of)?;
+            for (fragment, offsets) in reader.translate_set(&rows).await?.into_bitmaps() {
+                let (hop, last) =
+                    (self.hop(FragmentId(fragment), true), offsets.max().unwrap_or(0));
+                if last < hop.rows {
+                    parts.push((hop.through, fragment, offsets));
+                } else if hop.rows > 0 {
+                    return Err(overrun(RowAddress::new(FragmentId(fragment), last), hop.rows));
+                }
+            }
         }
-        Ok(())
     }
 
     /// Drops the addresses at `slots` that lead nowhere, and queues those that have further to go.
@@ -148,12 +132,7 @@ impl<'a, F: Fn(&RowMap) -> Result<Folder>> Translation<'a, F> {
             match last.1 {
                 (rows, None) if address.offset() < rows => {}
                 (rows, Some(place)) if address.offset() < rows => taken[place].push(slot),
-                (rows, _) if moved && rows > 0 => {
-                    return Err(Error::corrupt(format_args!(
-                        "the fragment reuse history leads to {address}, which has {rows} rows"
-                    ))
-                    .into());
-                }
+                (rows, _) if moved && rows > 0 => return Err(overrun(address, rows)),
                 _ => addresses[slot] = DROPPED,
             }
         }
@@ -180,4 +159,17 @@ impl<'a, F: Fn(&RowMap) -> Result<Folder>> Translation<'a, F> {
         let source = guess.into_iter().chain(sources).find(|source| source.id == fragment);
         Hop { rows: source.map_or(0, |source| source.physical_rows), through: Some(transition) }
     }
+}
+
+fn below(rows: u32) -> RoaringBitmap {
+    let mut all = RoaringBitmap::new();
+    all.insert_range(0..rows);
+    all
+}
+
+#[cold]
+fn overrun(address: RowAddress, rows: u32) -> crate::Error {
+    let message =
+        format_args!("the fragment reuse history leads to {address}, which has {rows} rows");
+    Error::corrupt(message).into()
 }
