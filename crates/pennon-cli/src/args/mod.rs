@@ -245,6 +245,9 @@ pub(crate) struct Explain {
     pub table: Table,
     #[command(flatten)]
     pub filter: Filter,
+    /// Also run the scan, and say how many rows it finds and how many bytes it reads
+    #[arg(long)]
+    pub analyze: bool,
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,

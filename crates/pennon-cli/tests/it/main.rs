@@ -5,6 +5,7 @@ mod export;
 mod import;
 mod indexes;
 mod query;
+mod recluster;
 mod search;
 mod text_files;
 mod upkeep;

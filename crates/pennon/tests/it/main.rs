@@ -20,6 +20,7 @@ mod moves;
 mod ordering;
 mod overlays;
 mod reads;
+mod recluster;
 mod reuse;
 mod scans;
 mod search;

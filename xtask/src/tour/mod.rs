@@ -1,5 +1,7 @@
 //! Walks one file through the `pennon` program, showing each command.
 
+mod recluster;
+
 use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -20,8 +22,10 @@ pub(crate) fn run(workspace: &Workspace, file: Option<&Path>) -> Result {
     let file = file.map(absolute).transpose()?;
     let tour = Tour { program: build(workspace)?, folder: workspace.target.join("tour") };
     fs::create_dir_all(&tour.folder)?;
-    if tour.folder.join(TABLE).exists() {
-        fs::remove_dir_all(tour.folder.join(TABLE))?;
+    for table in [TABLE, recluster::CLUSTERED].map(|name| tour.folder.join(name)) {
+        if table.exists() {
+            fs::remove_dir_all(table)?;
+        }
     }
     if file.is_none() {
         fs::write(tour.folder.join("readings.csv"), sample())?;
@@ -59,6 +63,7 @@ pub(crate) fn run(workspace: &Workspace, file: Option<&Path>) -> Result {
     tour.step("Export it.", &export)?;
     if rows > 0 {
         tour.change(columns)?;
+        tour.recluster(file, rows, columns)?;
     }
     println!("\nThe program is {}, an unoptimized build.", tour.program.display());
     println!("For a fast one: cargo install --path crates/pennon-cli");
