@@ -8,7 +8,7 @@ macro_rules! fields {
     ($read:ident, $(#[$doc:meta])* $vis:vis struct $name:ident { $($field:ident: $kind:ty,)+ }) => {
         $(#[$doc])*
         $vis struct $name {
-            $($vis $field: $kind,)+
+            $($field: $kind,)+
         }
 
         impl<'py> FromPyObject<'_, 'py> for $name {

@@ -27,7 +27,7 @@ fields! {
 fields! {
     get_item,
     /// `created_at` is in milliseconds.
-    pub(super) struct DescribedSegment {
+    struct DescribedSegment {
         uuid: String,
         fragments: Vec<u32>,
         rows: u64,

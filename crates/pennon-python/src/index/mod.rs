@@ -98,17 +98,23 @@ fields! {
     }
 }
 
+impl Resources {
+    pub(crate) fn into_parts(self) -> (Option<usize>, Option<PathBuf>, Option<Py<PyAny>>) {
+        (self.memory_bytes, self.spill_folder, self.progress)
+    }
+}
+
 /// Runs any of the builders that take [`Resources`].
 macro_rules! run_with {
     ($py:ident, $builder:expr, $resources:ident) => {{
-        let mut builder = $builder;
-        if let Some(bytes) = $resources.memory_bytes {
+        let (mut builder, (memory, spill, progress)) = ($builder, $resources.into_parts());
+        if let Some(bytes) = memory {
             builder = builder.memory_bytes(bytes);
         }
-        if let Some(folder) = $resources.spill_folder {
+        if let Some(folder) = spill {
             builder = builder.spill_folder(folder);
         }
-        match $resources.progress {
+        match progress {
             None => run($py, builder),
             Some(callback) => {
                 let (relay, report) = Relay::to(callback);
