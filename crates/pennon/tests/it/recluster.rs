@@ -162,7 +162,11 @@ async fn a_second_run_takes_only_what_has_arrived() {
     assert_eq!(kept(by(&table).target_rows_per_fragment(20)).await, 0);
     assert_eq!(kept(table.recluster(["bucket", "id"])).await, 0);
     let full = by(&table).full(true).await.unwrap().dataset;
-    assert_clustered(&layout(&full).await, (0..600).filter(|&id| id != 5), bucket);
+    let before = ids(table.scan()).await;
+    let place = |id: &i64| before.iter().position(|old| old == id).unwrap() as i64;
+    let places =
+        Vec::from_iter(layout(&full).await.iter().map(|ids| ids.iter().map(place).collect()));
+    assert_clustered(&places, 0..599, |place| bucket(before[place as usize]));
 }
 
 #[rstest]
