@@ -1,8 +1,10 @@
 """What a recluster does about indexes, with pylance as the judge. `test_rewrites` has the layout."""
 
 import pickle
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from pathlib import Path
 
 import lance
 import numpy as np
@@ -217,3 +219,21 @@ def test_plans_tasks_and_outputs_pickle(uri):
     table.check_rows(lance)
     check(table, "BTREE")
     lance.dataset(uri).validate()
+
+
+def test_an_interrupted_recluster_leaves_no_file(uri):
+    pennon.write_dataset(pa.table({"id": range(50_000)}), uri)
+    before = file_digests(uri, "")
+
+    def interrupt(event):
+        if event.stage == "writing" and event.completed > 1000:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        recluster(uri, "id", 50, progress_callback=interrupt)
+    # Writers that were under way finish on their own threads, and the last one sweeps.
+    for _ in range(600):
+        if sum(path.is_file() for path in Path(uri).rglob("*")) == len(before):
+            break
+        time.sleep(0.1)
+    assert file_digests(uri, "") == before

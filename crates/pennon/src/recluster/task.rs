@@ -140,8 +140,8 @@ impl ReclusterTask {
     ) -> Result<Vec<Vec<Fragment>>> {
         // A writer takes about twice what it gathers.
         let gathered = (buckets.bytes / self.ranges.len() as u64).clamp(1, WRITER_BYTES);
-        let most = SMALL_WRITERS.max(2 * workers()).min(self.ranges.len());
-        let at_once = ((budget / 2 / gathered) as usize).clamp(1, most);
+        let most = (workers() + 1).max(if gathered < WRITER_BYTES { SMALL_WRITERS } else { 0 });
+        let at_once = ((budget / 2 / gathered) as usize).clamp(1, most.min(self.ranges.len()));
         let mut change = change.clone();
         change.files.limits = Limits { keys: true, ..Limits::NONE };
         change.files.options.threads = Some(workers().div_ceil(at_once).max(1));
