@@ -1,4 +1,4 @@
-"""What a recluster does about indexes, with pylance as the judge. `test_rewrites` has the layout."""
+"""What a recluster does about indexes, with pylance as the judge."""
 
 import pickle
 import time

@@ -6,7 +6,8 @@ use crate::Folder;
 
 #[test]
 fn a_filter_reads_less_afterwards_and_a_second_run_does_nothing() {
-    let row = |id: u64| format!("{id},k{},{}\n", id % 20, id * 7919 % 10_007);
+    let row =
+        |id: u64| format!("{id},k{},{}\n", id % 20, id.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 1);
     let folder =
         Folder::with_table(&format!("id,key,n\n{}", String::from_iter((0..20_000).map(row))));
     let json = |line: &str| serde_json::from_str::<Value>(&folder.ok(line)).unwrap();

@@ -14,13 +14,13 @@ use arrow_select::take::take_record_batch;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use pennon_io::unblock;
 
-use super::spill::Spill;
+use super::spill::{Spill, Unread};
 use crate::read::{batch_of, concat};
 use crate::tasks::{fan_out, workers};
 use crate::{Error, Result};
 
 /// The rows of a range are handed on in batches of about this size, or less in a small budget.
-const BATCH_BYTES: usize = 4 << 20;
+const BATCH_BYTES: usize = 2 << 20;
 /// A dictionary with fewer values is copied whole.
 const SMALL_DICTIONARY: usize = 1024;
 
@@ -123,17 +123,26 @@ impl Buckets {
     }
 
     fn batch_bytes(&self) -> usize {
-        BATCH_BYTES.min(self.budget / 16 / workers().max(1))
+        BATCH_BYTES.min(self.budget / 32 / workers().max(1))
     }
 
-    /// All the rows of `range`.
+    /// All the rows of `range`, the spilled ones first.
     pub(super) fn read(self: &Arc<Self>, range: u16) -> BoxStream<'static, Result<RecordBatch>> {
-        let spilled = self.spill.clone().map(|spill| spill.read(range.into()));
-        let (this, mut next, limit) = (self.clone(), 0, self.batch_bytes());
+        let limit = self.batch_bytes();
+        let next = move |(this, mut unread): (Arc<Self>, Unread)| {
+            unblock(move || {
+                let Some(spill) = &this.spill else { return Ok(None) };
+                let batches = joined(spill.read(range.into(), &mut unread, limit)?)?;
+                Ok((!batches.is_empty()).then_some((batches, (this, unread))))
+            })
+        };
+        let spilled = self.spill.as_ref().map(|_| (self.clone(), Unread::default()));
+        let spilled = stream::iter(spilled).flat_map(move |all| stream::try_unfold(all, next));
+        let (this, mut next) = (self.clone(), 0);
         let held =
             std::iter::from_fn(move || gather(&this.held, range, &mut next, limit).transpose());
-        let held = stream::iter(held).map_ok(|batches| stream::iter(batches).map(Ok)).try_flatten();
-        stream::iter(spilled).flatten().chain(held).boxed()
+        let all = spilled.chain(stream::iter(held));
+        all.map_ok(|batches| stream::iter(batches).map(Ok)).try_flatten().boxed()
     }
 }
 

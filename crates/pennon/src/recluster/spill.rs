@@ -6,13 +6,11 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use arrow_array::RecordBatch;
-use arrow_ipc::reader::StreamReader;
+use arrow_ipc::reader::StreamDecoder;
 use arrow_ipc::writer::StreamWriter;
-use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use pennon_io::unblock;
 
 use crate::{Error, Result};
 
@@ -23,6 +21,10 @@ pub(super) struct Spill {
     folder: PathBuf,
     blocks: Mutex<Blocks>,
 }
+
+/// The blocks of a range that are still to be read, once they have been looked up.
+#[derive(Default)]
+pub(super) struct Unread(Option<Vec<(u64, u64)>>);
 
 struct Blocks {
     file: File,
@@ -59,18 +61,25 @@ impl Spill {
         })
     }
 
-    /// The batches of `range`, in the order in which they were appended.
-    pub(super) fn read(self: Arc<Self>, range: usize) -> BoxStream<'static, Result<RecordBatch>> {
-        let all = async move {
-            let this = self.clone();
-            let extents = unblock(move || this.attempt(|| this.extents(range))).await?;
-            let batch = move |extent| {
-                let this = self.clone();
-                unblock(move || this.attempt(|| this.batch(extent)))
+    /// The next batches of `range`, of about `limit` bytes together. This blocks.
+    pub(super) fn read(
+        &self,
+        range: usize,
+        rest: &mut Unread,
+        limit: usize,
+    ) -> Result<Vec<RecordBatch>> {
+        self.attempt(|| {
+            let extents = match &mut rest.0 {
+                Some(extents) => extents,
+                unknown => unknown.insert(self.extents(range)?),
             };
-            Result::<_>::Ok(stream::iter(extents.into_iter().rev()).then(batch))
-        };
-        stream::once(all).try_flatten().boxed()
+            let (mut batches, mut bytes) = (Vec::new(), 0);
+            while let Some(extent) = extents.pop_if(|_| bytes <= limit as u64) {
+                bytes += extent.1;
+                batches.push(self.batch(extent)?);
+            }
+            Ok(batches)
+        })
     }
 
     /// The start and the length of each stream of `range`, the last one first.
@@ -87,10 +96,10 @@ impl Spill {
     }
 
     fn batch(&self, (start, length): (u64, u64)) -> io::Result<RecordBatch> {
-        let mut stream = vec![0; length as usize];
+        let mut stream = vec![0u8; length as usize];
         self.read_at(start, &mut stream)?;
-        let mut batches = StreamReader::try_new(&stream[..], None).map_err(io::Error::other)?;
-        batches.next().ok_or(io::ErrorKind::UnexpectedEof)?.map_err(io::Error::other)
+        let batch = StreamDecoder::new().decode(&mut stream.into()).map_err(io::Error::other)?;
+        Ok(batch.ok_or(io::ErrorKind::UnexpectedEof)?)
     }
 
     fn read_at(&self, start: u64, bytes: &mut [u8]) -> io::Result<()> {

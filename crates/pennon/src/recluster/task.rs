@@ -138,15 +138,16 @@ impl ReclusterTask {
         budget: u64,
         reporter: &Reporter,
     ) -> Result<Vec<Vec<Fragment>>> {
-        // A writer takes about twice what it gathers.
+        // A writer also has rows on their way in, pages being encoded and pages being stored.
+        let budget = budget / 4;
         let gathered = (buckets.bytes / self.ranges.len() as u64).clamp(1, WRITER_BYTES);
         let most = (workers() + 1).max(if gathered < WRITER_BYTES { SMALL_WRITERS } else { 0 });
-        let at_once = ((budget / 2 / gathered) as usize).clamp(1, most.min(self.ranges.len()));
+        let at_once = ((budget / gathered) as usize).clamp(1, most.min(self.ranges.len()));
         let mut change = change.clone();
         change.files.limits = Limits { keys: true, ..Limits::NONE };
         change.files.options.threads = Some(workers().div_ceil(at_once).max(1));
         let columns = change.base().manifest().schema().walk().count() as u64;
-        let share = (budget / 2 / at_once as u64).min(columns * (8 << 20));
+        let share = (budget / at_once as u64).min(columns * (8 << 20));
         change.files.options.data_cache_bytes = Some(share.max(1));
 
         let (stage, failed) = (reporter.start("writing", buckets.rows), &AtomicBool::new(false));
