@@ -132,7 +132,7 @@ impl Buckets {
         let next = move |(this, mut unread): (Arc<Self>, Unread)| {
             unblock(move || {
                 let Some(spill) = &this.spill else { return Ok(None) };
-                let batches = joined(spill.read(range.into(), &mut unread, limit)?)?;
+                let batches = copied(spill.read(range.into(), &mut unread, limit)?)?;
                 Ok((!batches.is_empty()).then_some((batches, (this, unread))))
             })
         };
@@ -174,6 +174,14 @@ pub(super) fn joined(batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>> {
         Err(Error::Overflow { .. }) => Ok(batches),
         columns => Ok(vec![batch_of(first.schema_ref(), columns?, rows).map_err(Error::invalid)?]),
     }
+}
+
+/// As [`joined`], but always a copy. The columns of a spilled batch share one buffer, all of which
+/// a narrow column would keep alive while it waits in a writer for its page to fill.
+fn copied(batches: Vec<RecordBatch>) -> Result<Vec<RecordBatch>> {
+    let [only] = &batches[..] else { return joined(batches) };
+    let all = UInt32Array::from_iter_values(0..only.num_rows() as u32);
+    Ok(vec![take_record_batch(only, &all).map_err(Error::too_large)?])
 }
 
 /// Otherwise a few rows would take a large dictionary along into every range.

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use arrow_array::RecordBatch;
-use arrow_ipc::reader::StreamDecoder;
+use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 
 use crate::{Error, Result};
@@ -98,8 +98,8 @@ impl Spill {
     fn batch(&self, (start, length): (u64, u64)) -> io::Result<RecordBatch> {
         let mut stream = vec![0u8; length as usize];
         self.read_at(start, &mut stream)?;
-        let batch = StreamDecoder::new().decode(&mut stream.into()).map_err(io::Error::other)?;
-        Ok(batch.ok_or(io::ErrorKind::UnexpectedEof)?)
+        let mut batches = StreamReader::try_new(&stream[..], None).map_err(io::Error::other)?;
+        batches.next().ok_or(io::ErrorKind::UnexpectedEof)?.map_err(io::Error::other)
     }
 
     fn read_at(&self, start: u64, bytes: &mut [u8]) -> io::Result<()> {

@@ -145,7 +145,8 @@ impl ReclusterTask {
         let at_once = ((budget / gathered) as usize).clamp(1, most.min(self.ranges.len()));
         let mut change = change.clone();
         change.files.limits = Limits { keys: true, ..Limits::NONE };
-        change.files.options.threads = Some(workers().div_ceil(at_once).max(1));
+        let affordable = (budget / at_once as u64 / WRITER_BYTES) as usize;
+        change.files.options.threads = Some(workers().div_ceil(at_once).min(affordable).max(1));
         let columns = change.base().manifest().schema().walk().count() as u64;
         let share = (budget / at_once as u64).min(columns * (8 << 20));
         change.files.options.data_cache_bytes = Some(share.max(1));
