@@ -162,7 +162,8 @@ def test_a_vector_index_keeps_every_row_that_it_had(uri, stable, later):
 
     done = recluster(uri, target=200)
     apart = stable or later != "second_segment"
-    assert ["2 separate groups" in note for note in done.notes] == [True] * apart
+    assert len(done.notes) == 1
+    assert ("2 separate groups" if apart else "index_stats()") in done.notes[0]
     theirs = lance.dataset(uri)
     assert file_digests(uri, "_indices") == files
     covered = set().union(*coverage(theirs, "vector_idx"))
