@@ -241,7 +241,7 @@ async fn a_lost_task_commits_nothing_and_a_repeated_one_is_harmless() {
     for (refusal, expected) in [
         (table.commit_recluster(&plan, once[..2].to_vec()).await.err(), "[2] have no output"),
         (table.commit_recluster(&rival, once.clone()).await.err(), "another plan"),
-        (other.commit_recluster(&plan, once.clone()).await.err(), "another table"),
+        (other.commit_recluster(&plan, once.clone()).await.err(), "another copy"),
         (plan.tasks()[0].execute(&other).await.err(), "another table"),
         (ReclusterTask::from_bytes(&plan.to_bytes()).err(), "no recluster task"),
     ] {
