@@ -101,6 +101,9 @@ def test_indexes_survive(uri, name, stable):
         assert_right_answers(uri)
     names = {index.name for index in lance.dataset(uri).describe_indices()}
     kept = set() if name in ("reshape", "replace_column") else {"n_idx"}
+    # The vector index needs a record of the move, unless it has ids or no longer covers a row.
+    if not stable and name != "rewrite_columns":
+        kept.add("__lance_frag_reuse")
     assert names == {"kind_idx", "point_idx"} | kept
     lance.dataset(uri).optimize.optimize_indices()
     assert_right_answers(uri)
