@@ -1,0 +1,1 @@
+//! Queries and fills Lance tables with DataFusion.
