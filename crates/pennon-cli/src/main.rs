@@ -5,13 +5,10 @@ mod cast;
 mod column;
 mod config;
 mod error;
-mod explain;
 mod export;
 mod format;
-mod history;
 mod import;
 mod index;
-mod info;
 mod modify;
 mod output;
 mod progress;
@@ -22,6 +19,7 @@ mod search;
 mod storage;
 mod terminal;
 mod tidy;
+mod understand;
 mod upkeep;
 mod versions;
 
@@ -67,15 +65,12 @@ async fn run(command: Command) -> Result {
         Command::Scan(args) => query::scan(args).await,
         Command::Take(args) => query::take(args).await,
         Command::Count(args) => query::count(args).await,
-        Command::Explain(args) => explain::run(args).await,
         Command::Search(args) => search::run(args).await,
-        Command::Info(args) => info::run(args).await,
         Command::Delete(args) => modify::delete(args).await,
         Command::Update(args) => modify::update(args).await,
         Command::Upsert(args) => modify::upsert(args).await,
         Command::Column(args) => column::run(args).await,
         Command::Index(args) => index::run(args).await,
-        Command::Log(args) => versions::log(args).await,
         Command::Changes(args) => versions::changes(args).await,
         Command::Tag(args) => versions::tag(args).await,
         Command::Restore(args) => versions::restore(args).await,
@@ -84,7 +79,7 @@ async fn run(command: Command) -> Result {
         Command::Recluster(args) => recluster::run(args).await,
         Command::Compact(args) => tidy::compact(args).await,
         Command::Maintain(args) => upkeep::maintain(args).await,
-        Command::History(args) => history::run(args).await,
         Command::Cleanup(args) => tidy::cleanup(args).await,
+        Command::Understand(verb) => understand::run(verb).await,
     }
 }

@@ -1,21 +1,22 @@
 //! The command line. The comments here are its help.
 
+mod import;
 mod indexes;
 mod recluster;
 mod rows;
+mod understand;
 mod values;
 mod versions;
 
 use std::path::PathBuf;
 
-use arrow_schema::DataType;
 use clap::{Args, Parser, ValueEnum};
-use pennon::FileVersion;
 
+pub(crate) use self::import::*;
 pub(crate) use self::indexes::*;
 pub(crate) use self::recluster::*;
 pub(crate) use self::rows::*;
-use self::values::{column_type, delimiter};
+pub(crate) use self::understand::*;
 pub(crate) use self::versions::*;
 use crate::format::FileFormat;
 
@@ -47,18 +48,10 @@ pub(crate) enum Command {
     #[command(after_help = "Example:
   pennon count flights.lance --where \"dep_delay IS NULL\"")]
     Count(Count),
-    /// Say which indexes serve a condition, and what is skipped or scanned
-    #[command(after_help = "Example:
-  pennon explain flights.lance --where \"dest = 'SFO' AND dep_delay > 60\"")]
-    Explain(Explain),
     /// Print the rows that match some words best, with their scores
     #[command(after_help = "Example:
   pennon search airports.lance \"regional municipal\" --columns faa,name --limit 5")]
     Search(crate::search::Search),
-    /// Describe a table: its rows, columns, sizes and indexes
-    #[command(after_help = "Example:
-  pennon info flights.lance --json")]
-    Info(Info),
     /// Delete rows
     #[command(after_help = "Example:
   pennon delete flights.lance --where \"dep_time IS NULL\" --dry-run")]
@@ -86,10 +79,6 @@ pub(crate) enum Command {
   pennon index create flights.lance tailnum --type btree"
     )]
     Index(Index),
-    /// Print the versions, newest first
-    #[command(after_help = "Example:
-  pennon log flights.lance --limit 10")]
-    Log(Log),
     /// Print the rows that were inserted, updated and deleted between two versions
     #[command(after_help = "Example:
   pennon changes flights.lance --from 3 --to 7 --columns flight,arr_delay")]
@@ -125,65 +114,12 @@ pub(crate) enum Command {
     #[command(after_help = "Example:
   pennon maintain flights.lance --dry-run")]
     Maintain(crate::upkeep::Maintain),
-    /// Print the rewrites that indexes still follow, as a list or as a graph
-    #[command(after_help = "Example:
-  pennon history flights.lance
-  pennon history flights.lance --dot")]
-    History(crate::history::History),
     /// Remove old versions without a tag, and the files that only they need
     #[command(after_help = "Example:
   pennon cleanup flights.lance --older-than 7d --keep 10 --dry-run")]
     Cleanup(Cleanup),
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct Import {
-    /// The table's path or URL
-    pub table: String,
-    /// The files to read; - is standard input
-    #[arg(required = true, value_name = "FILE")]
-    pub files: Vec<PathBuf>,
-    /// What to do with the table
-    #[arg(long, value_enum, default_value_t = Mode::Create)]
-    pub mode: Mode,
-    /// Give a new table row ids that never change
-    #[arg(long)]
-    pub stable_row_ids: bool,
-    /// The Lance file version: 2.0, 2.1 or 2.2 [default: the table's, or 2.2]
-    #[arg(long, value_name = "VERSION")]
-    pub file_version: Option<FileVersion>,
-    /// The files' format [default: by extension and content]
-    #[arg(long, value_enum)]
-    pub format: Option<FileFormat>,
     #[command(flatten)]
-    pub text: TextOptions,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub(crate) enum Mode {
-    Create,
-    Append,
-    Overwrite,
-}
-
-#[derive(Debug, Args)]
-#[command(next_help_heading = "Reading the files")]
-pub(crate) struct TextOptions {
-    /// A column's type, such as string, int32, float64, date, timestamp or "Decimal128(9, 2)"
-    #[arg(long = "type", value_name = "COLUMN=TYPE", value_parser = column_type)]
-    pub types: Vec<(String, DataType)>,
-    /// The character between cells, or "tab" [default: comma, semicolon, tab or |, as found]
-    #[arg(long, value_name = "CHARACTER", value_parser = delimiter)]
-    pub delimiter: Option<u8>,
-    /// Leave out this many lines above the column names
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    pub skip_lines: u64,
-    /// The first row has the column names, however it looks
-    #[arg(long, conflicts_with = "no_header")]
-    pub header: bool,
-    /// The first row has values; the columns become column_1, column_2, ...
-    #[arg(long)]
-    pub no_header: bool,
+    Understand(crate::understand::Verb),
 }
 
 #[derive(Debug, Args)]
@@ -237,29 +173,6 @@ pub(crate) struct Count {
     pub table: Table,
     #[command(flatten)]
     pub filter: Filter,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct Explain {
-    #[command(flatten)]
-    pub table: Table,
-    #[command(flatten)]
-    pub filter: Filter,
-    /// Also run the scan, and say how many rows it finds and how many bytes it reads
-    #[arg(long)]
-    pub analyze: bool,
-    /// Print one JSON object
-    #[arg(long)]
-    pub json: bool,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct Info {
-    #[command(flatten)]
-    pub table: Table,
-    /// Print one JSON object
-    #[arg(long)]
-    pub json: bool,
 }
 
 #[derive(Debug, Args)]

@@ -1,0 +1,60 @@
+//! The flags of `import`, and those that say how files are read.
+
+use std::path::PathBuf;
+
+use arrow_schema::DataType;
+use clap::{Args, ValueEnum};
+use pennon::FileVersion;
+
+use super::values::{column_type, delimiter};
+use crate::format::FileFormat;
+
+#[derive(Debug, Args)]
+pub(crate) struct Import {
+    /// The table's path or URL
+    pub table: String,
+    /// The files to read; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// What to do with the table
+    #[arg(long, value_enum, default_value_t = Mode::Create)]
+    pub mode: Mode,
+    /// Give a new table row ids that never change
+    #[arg(long)]
+    pub stable_row_ids: bool,
+    /// The Lance file version: 2.0, 2.1 or 2.2 [default: the table's, or 2.2]
+    #[arg(long, value_name = "VERSION")]
+    pub file_version: Option<FileVersion>,
+    /// The files' format [default: by extension and content]
+    #[arg(long, value_enum)]
+    pub format: Option<FileFormat>,
+    #[command(flatten)]
+    pub text: TextOptions,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub(crate) enum Mode {
+    Create,
+    Append,
+    Overwrite,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Reading the files")]
+pub(crate) struct TextOptions {
+    /// A column's type, such as string, int32, float64, date, timestamp or "Decimal128(9, 2)"
+    #[arg(long = "type", value_name = "COLUMN=TYPE", value_parser = column_type)]
+    pub types: Vec<(String, DataType)>,
+    /// The character between cells, or "tab" [default: comma, semicolon, tab or |, as found]
+    #[arg(long, value_name = "CHARACTER", value_parser = delimiter)]
+    pub delimiter: Option<u8>,
+    /// Leave out this many lines above the column names
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub skip_lines: u64,
+    /// The first row has the column names, however it looks
+    #[arg(long, conflicts_with = "no_header")]
+    pub header: bool,
+    /// The first row has values; the columns become column_1, column_2, ...
+    #[arg(long)]
+    pub no_header: bool,
+}
