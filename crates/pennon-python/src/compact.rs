@@ -116,7 +116,7 @@ fn compact(
 
 #[pyfunction]
 fn plan_compaction(py: Python<'_>, table: &Table, settings: Settings) -> PyResult<Vec<u8>> {
-    Ok(run(py, settings.builder(table)?.plan_async())?.to_bytes())
+    Ok(run(py, settings.builder(table)?.plan())?.to_bytes())
 }
 
 /// A plan's version and its tasks.

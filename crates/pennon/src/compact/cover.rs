@@ -13,21 +13,15 @@ use super::options::Settings;
 pub(super) struct Borders(Vec<RoaringBitmap>);
 
 impl Borders {
-    /// Without the `ledger`, nothing is merged with a fragment that the history has made.
     pub(super) fn of(
         manifest: &Manifest,
-        ledger: Option<&FragReuseLedger>,
+        ledger: &FragReuseLedger,
         settings: &Settings,
     ) -> Result<Self> {
         let (mut indexes, mut sets) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
-        let (entries, empty) = (manifest.indices()?, FragReuseLedger::default());
-        for entry in &entries {
-            if !entry.is_system() {
-                indexes.entry(entry.name()).or_default().push(entry);
-            } else if entry.is_fragment_reuse() && ledger.is_none() {
-                let made = entry.bitmap()?.unwrap_or_default() & manifest.fragment_ids();
-                sets.extend(made.iter().map(|id| RoaringBitmap::from([id])));
-            }
+        let entries = manifest.indices()?;
+        for entry in entries.iter().filter(|entry| !entry.is_system()) {
+            indexes.entry(entry.name()).or_default().push(entry);
         }
         let rows = |ids: &RoaringBitmap| {
             let fragments = ids.iter().filter_map(|id| manifest.fragment(FragmentId(id)));
@@ -41,7 +35,7 @@ impl Borders {
         for segments in indexes.into_values() {
             // A remap can merge segments. Large ones stay apart, or all might end as one.
             let (merges, mut small) = (segments.iter().all(is_remapped), RoaringBitmap::new());
-            for own in ledger.unwrap_or(&empty).coverage(manifest, segments)? {
+            for own in ledger.coverage(manifest, segments)? {
                 match merges && rows(&own.fragments) < settings.target_rows {
                     true => small |= own.fragments,
                     false => sets.push(own.fragments),

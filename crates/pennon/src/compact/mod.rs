@@ -17,7 +17,6 @@ mod wire;
 
 use futures::future::BoxFuture;
 use pennon_format::{FileVersion, FragmentId};
-use pennon_table::FragReuseLedger;
 
 pub use self::options::CompactionMode;
 use self::options::Options;
@@ -173,25 +172,14 @@ impl Compact {
 
     /// The work as independent tasks, to run anywhere and then commit with
     /// [`Dataset::commit_compaction`]. This may read the reuse history.
-    pub async fn plan_async(&self) -> Result<CompactionPlan> {
+    pub async fn plan(&self) -> Result<CompactionPlan> {
         let catalog = self.dataset.catalog().await?;
-        CompactionPlan::of(&self.dataset, Some(&catalog.ledger), &self.options)
-    }
-
-    /// As [`plan_async`](Self::plan_async), from the manifest alone. If the reuse history is too
-    /// large to stand there, this merges no fragment that a recorded rewrite has made.
-    pub fn plan(&self) -> Result<CompactionPlan> {
-        let (manifest, blame) = (self.dataset.manifest(), |error| self.dataset.blame(error));
-        let ledger = match FragReuseLedger::external_file(manifest).map_err(blame)? {
-            None => Some(FragReuseLedger::of(manifest, None).map_err(blame)?),
-            Some(_) => None,
-        };
-        CompactionPlan::of(&self.dataset, ledger.as_ref(), &self.options)
+        CompactionPlan::of(&self.dataset, &catalog.ledger, &self.options)
     }
 
     async fn run(&self, change: Change) -> Result<CompactResult> {
         let (base, catalog) = (change.base(), change.base().catalog().await?);
-        let tasks = CompactionPlan::of(base, Some(&catalog.ledger), &self.options)?.tasks;
+        let tasks = CompactionPlan::of(base, &catalog.ledger, &self.options)?.tasks;
         let Some(defer) = tasks.first().map(|task| task.defer_remap) else {
             return Ok(CompactResult::removing(base, []));
         };

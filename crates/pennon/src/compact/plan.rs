@@ -98,7 +98,7 @@ enum Need {
 impl CompactionPlan {
     pub(super) fn of(
         dataset: &Dataset,
-        ledger: Option<&FragReuseLedger>,
+        ledger: &FragReuseLedger,
         options: &Options,
     ) -> Result<Self> {
         let (manifest, settings) = (dataset.manifest(), options.settle(dataset)?);

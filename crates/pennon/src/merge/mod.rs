@@ -75,7 +75,7 @@ struct Settings {
     mode: MergeMode,
     dry_run: bool,
     use_indices: bool,
-    memory_budget: u64,
+    memory_bytes: u64,
     retries: Retries,
     file_version: Option<FileVersion>,
     message: Option<String>,
@@ -127,7 +127,7 @@ impl Dataset {
             mode: MergeMode::Auto,
             dry_run: false,
             use_indices: true,
-            memory_budget: 128 << 20,
+            memory_bytes: 128 << 20,
             retries: Retries::default(),
             file_version: None,
             message: None,
@@ -206,8 +206,8 @@ impl MergeInsert {
 
     /// A reader or a stream that gives more bytes than this is kept in a temporary file instead of
     /// in memory. The default is 128 MiB.
-    pub fn memory_budget(mut self, bytes: u64) -> Self {
-        self.settings.memory_budget = bytes;
+    pub fn memory_bytes(mut self, bytes: usize) -> Self {
+        self.settings.memory_bytes = bytes as u64;
         self
     }
 

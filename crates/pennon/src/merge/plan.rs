@@ -44,7 +44,7 @@ impl Plan {
         let mut index = KeyIndex::new(&key.types())?;
         settings.check(table, &given, &key)?;
 
-        let spool = Spool::fill(source, shape, settings.memory_budget).await?;
+        let spool = Spool::fill(source, shape, settings.memory_bytes).await?;
         let (mut batches, mut extent) =
             (spool.scan(key.columns().collect()).await?, Extent::default());
         let mut listed = match settings.use_indices {

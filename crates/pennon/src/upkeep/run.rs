@@ -61,7 +61,7 @@ impl Run {
     /// compactions defer their remaps, so that each index is remapped once.
     pub(super) async fn maintain(&mut self, target_rows: Option<u64>) -> Result<()> {
         // Wrong settings are refused before anything is committed.
-        match self.compaction(target_rows).plan_async().await {
+        match self.compaction(target_rows).plan().await {
             Ok(_) | Err(Error::Unsupported { .. }) => {}
             Err(error) => return Err(error),
         }
@@ -151,7 +151,7 @@ impl Run {
                 )
             }));
         }
-        let tasks = match compact.plan_async().await {
+        let tasks = match compact.plan().await {
             Err(Error::Unsupported { message }) => {
                 done.warnings.push(format!("nothing is compacted: {message}"));
                 Vec::new()

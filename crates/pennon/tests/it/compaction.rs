@@ -69,12 +69,14 @@ async fn neighbours_are_merged_once(
 #[tokio::test]
 async fn options_go_before_the_settings_of_the_table() {
     let table = table(&memory(), &[100], false).await.delete("id < 10").await.unwrap().dataset;
-    assert!(table.compact().plan().unwrap().tasks.is_empty());
+    assert!(table.compact().plan().await.unwrap().tasks.is_empty());
 
     let table =
         configured(&table, &[("lance.compaction.materialize_deletions_threshold", "0.05")]).await;
-    assert!(table.compact().materialize_deletions(false).plan().unwrap().tasks.is_empty());
-    assert!(table.compact().materialize_deletions_threshold(0.5).plan().unwrap().tasks.is_empty());
+    assert!(table.compact().materialize_deletions(false).plan().await.unwrap().tasks.is_empty());
+    assert!(
+        table.compact().materialize_deletions_threshold(0.5).plan().await.unwrap().tasks.is_empty()
+    );
     let done = table.compact().file_version(FileVersion::V2_0).await.unwrap();
     assert_eq!((sizes(&done.dataset), done.files_removed), (vec![90], 2));
     assert_eq!(done.dataset.fragments().next().unwrap().files()[0].version, FileVersion::V2_0);
@@ -98,15 +100,15 @@ async fn options_go_before_the_settings_of_the_table() {
 #[tokio::test]
 async fn budgets_and_exclusions_bound_a_plan() {
     let table = table(&memory(), &[10; 6], false).await;
-    let groups = |compact: pennon::Compact| -> Vec<Vec<u32>> {
-        let tasks = compact.target_rows_per_fragment(20).plan().unwrap().tasks;
+    let groups = async |compact: pennon::Compact| -> Vec<Vec<u32>> {
+        let tasks = compact.target_rows_per_fragment(20).plan().await.unwrap().tasks;
         tasks.iter().map(|task| task.fragments().map(|id| id.0).collect()).collect()
     };
-    assert_eq!(groups(table.compact().max_source_fragments(5)), [[0, 1], [2, 3]]);
-    assert_eq!(groups(table.compact().max_source_rows(39)), [[0, 1]]);
-    assert_eq!(groups(table.compact().exclude_fragments([1, 4].map(FragmentId))), [[2, 3]]);
-    assert!(groups(table.compact().max_source_bytes(1)).is_empty());
-    assert!(groups(table.compact().min_bytes_per_file(1)).is_empty());
+    assert_eq!(groups(table.compact().max_source_fragments(5)).await, [[0, 1], [2, 3]]);
+    assert_eq!(groups(table.compact().max_source_rows(39)).await, [[0, 1]]);
+    assert_eq!(groups(table.compact().exclude_fragments([1, 4].map(FragmentId))).await, [[2, 3]]);
+    assert!(groups(table.compact().max_source_bytes(1)).await.is_empty());
+    assert!(groups(table.compact().min_bytes_per_file(1)).await.is_empty());
 }
 
 #[rstest]
@@ -142,8 +144,8 @@ async fn copied_pages_keep_rows_and_lineage(
     let refused = compact(CompactionMode::ForceBinaryCopy).file_version(FileVersion::V2_0).await;
     assert!(refused.unwrap_err().to_string().contains("no file of version 2.0"));
     let fallback = compact(CompactionMode::TryBinaryCopy).file_version(FileVersion::V2_0);
-    assert!(!fallback.plan().unwrap().tasks[0].copies_pages());
-    assert!(compact(CompactionMode::TryBinaryCopy).plan().unwrap().tasks[0].copies_pages());
+    assert!(!fallback.plan().await.unwrap().tasks[0].copies_pages());
+    assert!(compact(CompactionMode::TryBinaryCopy).plan().await.unwrap().tasks[0].copies_pages());
 
     let done = compact(CompactionMode::ForceBinaryCopy).await.unwrap().dataset;
     assert_eq!(sizes(&done), [8970]);
@@ -167,7 +169,7 @@ async fn overlays_are_folded() {
         .allow_overlays(true)
         .await
         .unwrap();
-    assert!(table.compact().plan().unwrap().tasks.is_empty());
+    assert!(table.compact().plan().await.unwrap().tasks.is_empty());
 
     let done = table.compact().max_overlays_per_fragment(0).await.unwrap().dataset;
     assert!(done.fragments().all(|fragment| fragment.record().overlays().is_empty()));
@@ -178,7 +180,7 @@ async fn overlays_are_folded() {
 #[tokio::test]
 async fn tasks_run_apart_and_commit_together() {
     let table = table(&memory(), &[10; 4], false).await;
-    let plan = table.compact().target_rows_per_fragment(20).plan().unwrap();
+    let plan = table.compact().target_rows_per_fragment(20).plan().await.unwrap();
     let later = table.append(rows(-1..0)).await.unwrap();
     let mut results = Vec::new();
     for task in plan.tasks.iter().rev() {

@@ -71,7 +71,7 @@ async fn random_merges_agree_with_a_list_of_rows() {
         let source = batch([("n", given.clone()), ("id", ints(keys.clone())), ("m", given)]);
         let source = source.project(&[0, 1, 2][..2 + usize::from(whole)]).unwrap();
         let mut merge = table.merge_insert(trickle(source)).on(["id"]).write_mode(mode);
-        merge = merge.memory_budget(if rng.bool() { 0 } else { u64::MAX });
+        merge = merge.memory_bytes(if rng.bool() { 0 } else { usize::MAX });
         merge = match only_greater {
             true => merge.when_matched_update_if("source.n > target.n"),
             false => merge.when_matched_update_all(),
@@ -245,7 +245,7 @@ async fn a_key_that_another_writer_added_is_updated(#[values(false, true)] prima
     let lost = upsert(&stale, source.clone()).conflict_retries(0).await.unwrap_err();
     assert!(matches!(lost, Error::Conflict { retryable: true, .. }), "{lost}");
     assert!(lost.to_string().contains("id = 5"), "{lost}");
-    let merged = upsert(&stale, trickle(source)).memory_budget(0).await.unwrap();
+    let merged = upsert(&stale, trickle(source)).memory_bytes(0).await.unwrap();
     assert_eq!((counts(&merged), merged.dataset.count_rows()), ([1, 5, 0], 8));
 }
 

@@ -28,7 +28,7 @@ async fn rounds_keep_cover(
         let (folders, defer) = (table.folders(), letter == 'D');
         let compact = now.compact().target_rows_per_fragment(target).defer_index_remap(defer);
         let compact = compact.exclude_fragments(fragments([left]));
-        let (foreseen, done) = (compact.plan().unwrap(), compact.await.unwrap());
+        let (foreseen, done) = (compact.plan().await.unwrap(), compact.await.unwrap());
         assert!(!foreseen.tasks.is_empty() && done.warnings.is_empty());
         assert_eq!((done.recorded, done.indexes_remapped.is_empty()), (defer, defer));
         assert_eq!(table.folders() == folders, defer);
@@ -119,7 +119,7 @@ async fn an_eager_compaction_starts_again_after_a_build() {
 async fn tasks_travel_and_may_be_repeated_or_lost() {
     let table = Table::new().await;
     let read = table.index(score(), 0..6).await;
-    let plan = read.compact().target_rows_per_fragment(400).plan_async().await.unwrap().to_bytes();
+    let plan = read.compact().target_rows_per_fragment(400).plan().await.unwrap().to_bytes();
     assert!((0..plan.len()).all(|end| CompactionPlan::from_bytes(&plan[..end]).is_err()));
     assert!(RewriteResult::from_bytes(&plan).is_err());
     let (plan, mut results) = (CompactionPlan::from_bytes(&plan).unwrap(), Vec::new());
