@@ -10,7 +10,6 @@ use pennon_index::mapping::Translation;
 use pennon_index::{DROPPED, Folder, IdDomain, RowSet};
 use pennon_io::IoCounters;
 use pennon_table::{LineageColumn, RowMap};
-use roaring::RoaringBitmap;
 
 use super::catalog::Segment;
 use super::locate_ids::{Found, IdDirectory};
@@ -81,21 +80,22 @@ impl Segment {
     }
 
     async fn locate_stable(&self, dataset: &Dataset, ids: RowSet) -> Result<RowSet> {
-        let id_of = |index: usize| dataset.manifest().fragments()[index].id().0;
+        let fragments = dataset.manifest().fragments();
+        let address = |index: usize, offset| RowAddress::new(fragments[index].id(), offset).0;
         // A stored set of a few bytes can name more ids than memory holds.
         if ids.len() > dataset.count_rows().max(1 << 16) {
-            let mut parts = Vec::new();
+            let mut addresses = RowSet::new();
             for index in self.fragments(dataset).map(|(index, _)| index).collect::<Vec<_>>() {
                 let own = dataset.lineage(index, LineageColumn::RowId, None).await?;
                 let offsets = own.iter().zip(0..).filter(|(id, _)| ids.contains(*id));
-                parts.push((id_of(index), bitmap_of(offsets.map(|(_, at)| at).collect())));
+                addresses |= RowSet::from_iter(offsets.map(|(_, at)| address(index, at)));
             }
-            return Ok(RowSet::from_bitmaps(parts));
+            return Ok(addresses);
         }
         let found = self.find(dataset, &Vec::from_iter(ids.iter())).await?;
-        Ok(RowSet::from_bitmaps(found.into_iter().map(|Found { fragment, rows }| {
-            (id_of(fragment), bitmap_of(rows.iter().map(|&(_, offset)| offset).collect()))
-        })))
+        let each =
+            found.iter().flat_map(|it| it.rows.iter().map(|row| address(it.fragment, row.1)));
+        Ok(RowSet::from(Vec::from_iter(each)))
     }
 
     /// An update leaves a deleted row with the same id behind, so only live rows count here.
@@ -125,10 +125,4 @@ impl Segment {
         }
         Ok(())
     }
-}
-
-/// The offsets are distinct.
-fn bitmap_of(mut offsets: Vec<u32>) -> RoaringBitmap {
-    offsets.sort_unstable();
-    RoaringBitmap::from_sorted_iter(offsets).expect("they were just sorted")
 }
