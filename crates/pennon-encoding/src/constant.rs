@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::slice::from_ref;
 
-use deepsize::DeepSizeOf;
+use deepsize::{Context, DeepSizeOf};
 use pennon_format::pb::encodings21::{self as pb, page_layout::Layout};
 use pennon_format::{Error, Fetched, FileVersion, Result, ensure_intact};
 
@@ -19,7 +19,7 @@ use crate::{Cursor, EncodedBuffer, EncodedPage, LeafBuilder, LeafPath, PrefixSum
 const MAX_INLINE: usize = 32;
 
 /// `rep` and `def` are each empty or have one level for each entry.
-#[derive(Debug, DeepSizeOf)]
+#[derive(Debug)]
 pub(crate) struct ConstantPlan {
     pub(crate) layers: Layers,
     value: Option<Dictionary>,
@@ -27,6 +27,16 @@ pub(crate) struct ConstantPlan {
     def: Vec<u16>,
     /// The entries of each row, if there are lists.
     rows: Option<PrefixSums>,
+}
+
+impl DeepSizeOf for ConstantPlan {
+    fn deep_size_of_children(&self, context: &mut Context) -> usize {
+        self.layers.deep_size_of_children(context)
+            + self.value.deep_size_of_children(context)
+            + self.rep.deep_size_of_children(context)
+            + self.def.deep_size_of_children(context)
+            + self.rows.deep_size_of_children(context)
+    }
 }
 
 impl ConstantPlan {

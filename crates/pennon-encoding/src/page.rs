@@ -154,11 +154,21 @@ impl PageLayout {
 #[derive(Debug)]
 pub struct PagePlan(Box<Plan>);
 
-#[derive(Debug, DeepSizeOf)]
+#[derive(Debug)]
 enum Plan {
     MiniBlock(MiniBlockPlan),
     FullZip(FullZipPlan),
     Constant(ConstantPlan),
+}
+
+impl DeepSizeOf for Plan {
+    fn deep_size_of_children(&self, context: &mut Context) -> usize {
+        match self {
+            Self::MiniBlock(plan) => plan.deep_size_of_children(context),
+            Self::FullZip(plan) => plan.deep_size_of_children(context),
+            Self::Constant(plan) => plan.deep_size_of_children(context),
+        }
+    }
 }
 
 /// What [`PagePlan::decode`] is to do with the bytes that [`PagePlan::schedule`] asked for.

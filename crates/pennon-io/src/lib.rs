@@ -29,6 +29,7 @@ mod local;
 mod options;
 mod remote;
 mod sink;
+mod spill;
 mod store;
 mod upload;
 mod uri;
@@ -41,6 +42,7 @@ pub use listing::Listed;
 pub use object_store;
 pub use options::StorageOptions;
 pub use sink::Sink;
+pub use spill::{SpillFolder, spill_file};
 pub use store::Store;
 
 /// Starts `work` on tokio's blocking pool. Outside a runtime it runs at once, on this thread.

@@ -74,7 +74,7 @@ pub(crate) enum Codec {
 }
 
 /// How the end of a value is found among others.
-#[derive(Clone, Copy, Debug, DeepSizeOf)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Framing {
     /// It has this many bytes.
     Fixed(usize),

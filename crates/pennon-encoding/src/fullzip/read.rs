@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use deepsize::DeepSizeOf;
+use deepsize::{Context, DeepSizeOf};
 use pennon_format::pb::encodings21::{self as pb, full_zip_layout::Details};
 use pennon_format::{Error, Fetched, Result, ensure_intact};
 
@@ -15,7 +15,7 @@ use crate::{BufferRange, Cursor, LeafBuilder, PrefixSums};
 /// From this size on, bytes that are already Arrow's are worth a buffer of their own.
 const MIN_KEPT: u64 = 64 << 10;
 
-#[derive(Debug, DeepSizeOf)]
+#[derive(Debug)]
 pub(crate) struct FullZipPlan {
     pub(crate) layers: Layers,
     bits_def: u32,
@@ -25,8 +25,19 @@ pub(crate) struct FullZipPlan {
     rows: RowStarts,
 }
 
+impl DeepSizeOf for FullZipPlan {
+    fn deep_size_of_children(&self, context: &mut Context) -> usize {
+        let rows = match &self.rows {
+            RowStarts::Every(_) => 0,
+            RowStarts::Indexed(starts) => starts.deep_size_of_children(context),
+        };
+        rows + self.layers.deep_size_of_children(context)
+            + self.codec.deep_size_of_children(context)
+    }
+}
+
 /// Every row lies inside the data buffer.
-#[derive(Debug, DeepSizeOf)]
+#[derive(Debug)]
 enum RowStarts {
     Every(u64),
     Indexed(PrefixSums),

@@ -6,7 +6,7 @@
 mod shred;
 mod unravel;
 
-use deepsize::DeepSizeOf;
+use deepsize::{Context, DeepSizeOf};
 use pennon_format::pb::encodings21::RepDefLayer as Kind;
 use pennon_format::{Result, ensure_intact};
 
@@ -24,7 +24,7 @@ pub(crate) enum Nesting {
 }
 
 /// The nodes from a page's leaf out to its top-level field. There is at least one.
-#[derive(Clone, Debug, DeepSizeOf)]
+#[derive(Clone, Debug)]
 pub(crate) struct Layers {
     layers: Vec<Layer>,
     /// The repetition level that opens a row: the number of list layers.
@@ -32,7 +32,13 @@ pub(crate) struct Layers {
     pub(crate) max_def: u16,
 }
 
-#[derive(Clone, Copy, Debug, DeepSizeOf)]
+impl DeepSizeOf for Layers {
+    fn deep_size_of_children(&self, _: &mut Context) -> usize {
+        self.layers.capacity() * size_of::<Layer>()
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
 struct Layer {
     is_list: bool,
     /// The definition levels that this layer claims.

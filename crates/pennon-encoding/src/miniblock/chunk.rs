@@ -11,7 +11,7 @@ const TAG: &[u8; 4] = b"PNC1";
 const TRAILER_SIZE: usize = 8;
 
 /// What the chunks of one page have in common.
-#[derive(Clone, Copy, Debug, deepsize::DeepSizeOf)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Frame {
     pub(super) has_rep: bool,
     pub(super) has_def: bool,

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use deepsize::DeepSizeOf;
+use deepsize::{Context, DeepSizeOf};
 use pennon_format::{Error, Result, ensure_intact};
 
 use crate::PrefixSums;
@@ -15,14 +15,31 @@ use crate::codec::bitpack::load;
 /// Where the chunks of one mini-block page lie, and which rows they hold.
 ///
 /// Methods that take a chunk panic unless it is below [`Self::chunks`].
-#[derive(Clone, Debug, PartialEq, Eq, DeepSizeOf)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MiniBlockChunkIndex {
     byte_starts: PrefixSums,
     rows: RowMapping,
 }
 
+impl DeepSizeOf for MiniBlockChunkIndex {
+    fn deep_size_of_children(&self, context: &mut Context) -> usize {
+        let rows = match &self.rows {
+            RowMapping::UniformFlat { .. } => 0,
+            RowMapping::Flat { value_starts } => value_starts.deep_size_of_children(context),
+            RowMapping::Nested { row_starts, has_trailer, items } => {
+                let items = match items {
+                    ItemCounts::Uniform { .. } => 0,
+                    ItemCounts::PerChunk { log_items, .. } => log_items.len(),
+                };
+                row_starts.deep_size_of_children(context) + size_of_val(&**has_trailer) + items
+            }
+        };
+        rows + self.byte_starts.deep_size_of_children(context)
+    }
+}
+
 /// How a page's rows map to its chunks.
-#[derive(Clone, Debug, PartialEq, Eq, DeepSizeOf)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum RowMapping {
     /// No lists, and every chunk but the last has the same number of values.
@@ -49,7 +66,7 @@ pub enum RowMapping {
 }
 
 /// The value slots in each chunk. All chunks but the last have a power of two.
-#[derive(Clone, Debug, PartialEq, Eq, DeepSizeOf)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ItemCounts {
     /// All chunks but the last have the same number.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::slice::from_ref;
 
-use deepsize::DeepSizeOf;
+use deepsize::{Context, DeepSizeOf};
 use pennon_format::pb::encodings21 as pb;
 use pennon_format::{Error, Fetched, Result, ensure_intact};
 
@@ -21,7 +21,7 @@ const DATA_BUFFER: usize = 1;
 /// Dictionary indices are looked up once there are this many, while they are still in L1.
 const INDEX_BATCH: usize = 1024;
 
-#[derive(Debug, DeepSizeOf)]
+#[derive(Debug)]
 pub(crate) struct MiniBlockPlan {
     pub(crate) layers: Layers,
     index: MiniBlockChunkIndex,
@@ -32,6 +32,17 @@ pub(crate) struct MiniBlockPlan {
     values: Codec,
     /// With the width of its indices.
     dictionary: Option<(Dictionary, usize)>,
+}
+
+impl DeepSizeOf for MiniBlockPlan {
+    fn deep_size_of_children(&self, context: &mut Context) -> usize {
+        self.layers.deep_size_of_children(context)
+            + self.index.deep_size_of_children(context)
+            + self.rep.deep_size_of_children(context)
+            + self.def.deep_size_of_children(context)
+            + self.values.deep_size_of_children(context)
+            + self.dictionary.deep_size_of_children(context)
+    }
 }
 
 /// Room that one page's chunks share.

@@ -3,10 +3,9 @@
 use std::pin::pin;
 use std::task::Poll;
 
-use futures::StreamExt;
-use futures::channel::mpsc::{self, UnboundedReceiver};
 use pennon::Progress;
 use pyo3::prelude::*;
+use tokio::sync::mpsc::{self, UnboundedReceiver};
 
 use crate::error::OrRaise;
 use crate::fork::while_working;
@@ -20,8 +19,8 @@ pub(crate) struct Relay {
 impl Relay {
     /// Also gives the function for the work to report to.
     pub(crate) fn to(callback: Py<PyAny>) -> (Self, impl Fn(Progress) + Send + Sync + 'static) {
-        let (sender, reports) = mpsc::unbounded();
-        (Self { callback, reports }, move |progress| _ = sender.unbounded_send(progress))
+        let (sender, reports) = mpsc::unbounded_channel();
+        (Self { callback, reports }, move |progress| _ = sender.send(progress))
     }
 
     /// Waits for `call`. An exception in the callback stops it, unless it has already ended.
@@ -33,7 +32,7 @@ impl Relay {
         let outcome = {
             let mut call = pin!(call.into_future());
             let relayed = std::future::poll_fn(|context| {
-                while let Poll::Ready(Some(progress)) = self.reports.poll_next_unpin(context) {
+                while let Poll::Ready(Some(progress)) = self.reports.poll_recv(context) {
                     while_working(false, || Python::attach(|py| self.tell(py, progress)))?;
                 }
                 call.as_mut().poll(context).map(OrRaise::or_raise)

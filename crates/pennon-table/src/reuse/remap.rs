@@ -59,7 +59,7 @@ impl RowAddrRemap {
             ensure_intact!(survivors.max() < Some(rows), "a survivor is past fragment {id}");
             let found = survivors.len();
             ensure_intact!(
-                found == live.into(),
+                found == u64::from(live),
                 "fragment {id} has {live} live rows and {found} survivors"
             );
         }

@@ -220,7 +220,7 @@ impl Workshop {
     fn scratch_folder(&self) -> Result<Folder> {
         let above = &self.options.spill_folder;
         let failed = |source| Error::Io { path: above.display().to_string(), source };
-        let scratch = tempfile::tempdir_in(above).map_err(failed)?;
+        let scratch = pennon_io::SpillFolder::new(above).map_err(failed)?;
         let folder = Folder::new(Store::local(scratch.path())?, "", Cache::new(0));
         Ok(folder.watched(move |_| _ = &scratch))
     }

@@ -6,7 +6,7 @@ use arrow_array::{Array, ArrayRef, RecordBatch, UInt64Array};
 use arrow_schema::SchemaRef;
 use arrow_select::take::take;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use tempfile::TempDir;
+use pennon_io::SpillFolder;
 
 use crate::read::{batch_of, concat};
 use crate::write::Shape;
@@ -26,7 +26,7 @@ enum Place {
     /// Batches, and the row that each starts with.
     Memory(Vec<RecordBatch>, Vec<u32>),
     /// A table in a temporary folder.
-    Disk { table: Dataset, _folder: TempDir },
+    Disk { table: Dataset, _folder: SpillFolder },
 }
 
 impl Spool {
@@ -63,7 +63,7 @@ impl Spool {
     }
 
     async fn on_disk(rows: Source, schema: SchemaRef) -> Result<Self> {
-        let folder = TempDir::with_prefix("pennon-merge-").map_err(|source| Error::Io {
+        let folder = SpillFolder::new(&std::env::temp_dir()).map_err(|source| Error::Io {
             path: std::env::temp_dir().display().to_string(),
             source,
         })?;

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use futures::channel::oneshot;
 use futures::future::{BoxFuture, join};
 use futures::stream::{TryStreamExt, try_unfold};
 use pennon_table::{Fragment, LineageColumn, Operation, Placement, Sequence};
+use tokio::sync::oneshot;
 
 use super::assignments::Assignments;
 use super::numbers;

@@ -35,7 +35,7 @@ impl Spill {
     /// This blocks.
     pub(super) fn new(folder: PathBuf, ranges: usize) -> Result<Self> {
         let failed = |source| Error::Io { path: folder.display().to_string(), source };
-        let file = tempfile::tempfile_in(&folder).map_err(failed)?;
+        let file = pennon_io::spill_file(&folder).map_err(failed)?;
         Ok(Self { folder, blocks: Mutex::new(Blocks { file, last: vec![NONE; ranges] }) })
     }
 

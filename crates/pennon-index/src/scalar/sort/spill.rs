@@ -24,7 +24,7 @@ struct Block {
 
 impl Spill {
     pub(super) fn new(folder: &Path) -> io::Result<Self> {
-        Ok(Self { file: tempfile::tempfile_in(folder)?, runs: Vec::new() })
+        Ok(Self { file: pennon_io::spill_file(folder)?, runs: Vec::new() })
     }
 
     pub(super) fn runs(&self) -> usize {
