@@ -15,6 +15,7 @@ pub(crate) async fn run(command: Column) -> Result {
     match command {
         Column::Add(args) => {
             let attempt = args.commit.start().await?;
+            attempt.meter.stage("adding the column");
             let add = attempt.table.add_columns(match &args.value {
                 Some(value) => NewColumns::computed([(&args.name, value)]),
                 None => {
@@ -55,6 +56,7 @@ pub(crate) async fn run(command: Column) -> Result {
 }
 
 async fn alter(attempt: &Attempt<'_>, how: Alteration, sentence: String) -> Result {
+    attempt.meter.stage("altering the column");
     let alter = attempt.table.alter_columns([how]).dry_run(attempt.dry_run);
     finish(attempt, attempt.signed(alter, AlterColumns::commit_message).await?, sentence)
 }

@@ -9,7 +9,7 @@ use tempfile::NamedTempFile;
 
 use crate::error::{Error, Result, Within, fail};
 use crate::format::FileFormat;
-use crate::output::{Columnar, Delimited, JsonLines, Sink};
+use crate::output::{Columnar, Delimited, Json, Sink};
 use crate::terminal::{counted, say};
 use crate::{args, query};
 
@@ -71,6 +71,7 @@ fn sink<'a>(
         FileFormat::ArrowStream => Box::new(Columnar::arrow_stream(out, schema)?),
         FileFormat::Csv => Box::new(Delimited::new(out, schema, b',', raw, false)?),
         FileFormat::Tsv => Box::new(Delimited::new(out, schema, b'\t', raw, false)?),
-        FileFormat::Jsonl => Box::new(JsonLines(out)),
+        FileFormat::Jsonl => Box::new(Json::lines(out)),
+        FileFormat::Json => Box::new(Json::array(out)),
     })
 }

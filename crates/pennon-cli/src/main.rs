@@ -1,5 +1,6 @@
 //! The `pennon` program. It translates between files, terminals and the `pennon` crate.
 
+mod advice;
 mod args;
 mod cast;
 mod column;
@@ -7,8 +8,11 @@ mod config;
 mod error;
 mod export;
 mod format;
+mod help;
 mod import;
 mod index;
+mod interrupt;
+mod layout;
 mod modify;
 mod output;
 mod progress;
@@ -24,38 +28,25 @@ mod upkeep;
 mod versions;
 
 use std::process::ExitCode;
-use std::time::Duration;
-
-use clap::{CommandFactory, FromArgMatches};
 
 use crate::args::Command;
-use crate::error::{Error, Result, catching};
+use crate::error::{Result, catching};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let matches = Command::command().arg(storage::flag()).get_matches();
-    let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let (command, matches) = help::parse();
     // A panic is reported once, as any other failure is, where it is caught.
     if std::env::var_os("PENNON_BACKTRACE").is_none() {
         std::panic::set_hook(Box::new(|_| {}));
     }
     let outcome = catching("this is a bug in pennon", || {
         storage::configure(&matches)?;
-        tokio::runtime::Builder::new_multi_thread().enable_all().build()?.block_on(async {
-            let outcome = run(command).await;
-            pennon::settle(Duration::from_secs(10)).await;
-            outcome
-        })
+        interrupt::run(run(command))
     });
-    match outcome {
-        Ok(()) | Err(Error::ClosedPipe) => ExitCode::SUCCESS,
-        Err(error) => {
-            terminal::say(format_args!("error: {}", error.message()));
-            ExitCode::from(if matches!(error, Error::Usage(_)) { 2 } else { 1 })
-        }
-    }
+    let status = outcome.map_or_else(|error| advice::tell(error, &matches), |()| 0);
+    interrupt::status().unwrap_or(status).into()
 }
 
 async fn run(command: Command) -> Result {
@@ -80,6 +71,7 @@ async fn run(command: Command) -> Result {
         Command::Compact(args) => tidy::compact(args).await,
         Command::Maintain(args) => upkeep::maintain(args).await,
         Command::Cleanup(args) => tidy::cleanup(args).await,
+        Command::Completions { shell } => help::completions(shell),
         Command::Understand(verb) => understand::run(verb).await,
     }
 }

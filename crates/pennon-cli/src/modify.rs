@@ -10,6 +10,7 @@ use crate::{import, query};
 
 pub(crate) async fn delete(args: args::Delete) -> Result {
     let attempt = args.change.start().await?;
+    attempt.meter.stage("deleting");
     // Without a condition, the command line has `--all`.
     let delete = attempt.table.delete(args.filter.condition.as_deref().unwrap_or("true"));
     let done = attempt.signed(delete, Delete::commit_message).dry_run(attempt.dry_run).await?;
@@ -20,6 +21,7 @@ pub(crate) async fn delete(args: args::Delete) -> Result {
 
 pub(crate) async fn update(args: args::Update) -> Result {
     let attempt = args.change.start().await?;
+    attempt.meter.stage("updating");
     let (schema, mut update) = (attempt.table.schema()?, attempt.table.update());
     for (column, value) in &args.set {
         let is_exact = schema.column_with_name(column).is_some();

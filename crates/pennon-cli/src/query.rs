@@ -7,9 +7,10 @@ use arrow_schema::Schema;
 use futures::{Stream, TryStreamExt};
 use pennon::{Dataset, ScanStream};
 
+use crate::advice;
 use crate::args::{self, PrintFormat};
 use crate::error::Result;
-use crate::output::{Delimited, JsonLines, Sink, Table};
+use crate::output::{Delimited, Json, Sink, Table};
 
 pub(crate) async fn scan(args: args::Scan) -> Result {
     let rows = select(&open(&args.table).await?, args.rows).await?;
@@ -42,6 +43,10 @@ pub(crate) async fn open(table: &args::Table) -> Result<Dataset> {
     open_at(&table.location, &table.version).await
 }
 
+pub(crate) async fn latest(location: &str) -> Result<Dataset> {
+    open_at(location, &args::Version::default()).await
+}
+
 pub(crate) async fn open_at(location: &str, at: &args::Version) -> Result<Dataset> {
     let open = Dataset::open(crate::storage::at(location)?);
     let open = match (at.version, &at.tag, at.as_of) {
@@ -50,7 +55,12 @@ pub(crate) async fn open_at(location: &str, at: &args::Version) -> Result<Datase
         (.., Some(time)) => open.as_of(time),
         _ => open,
     };
-    Ok(open.await?)
+    match open.await {
+        Err(error @ pennon::Error::NotFound { .. }) => {
+            Err(advice::missing(error, location, at).await)
+        }
+        other => Ok(other?),
+    }
 }
 
 pub(crate) async fn select(table: &Dataset, rows: args::Rows) -> Result<ScanStream> {
@@ -97,6 +107,6 @@ pub(crate) fn printer(schema: &Schema, print: &args::Print) -> Result<Box<dyn Si
     Ok(match print.format.unwrap_or(usual) {
         PrintFormat::Table => Box::new(Table::new(out, schema)),
         PrintFormat::Csv => Box::new(Delimited::new(out, schema, b',', print.raw, on_terminal)?),
-        PrintFormat::Jsonl => Box::new(JsonLines(out)),
+        PrintFormat::Jsonl => Box::new(Json::lines(out)),
     })
 }

@@ -4,21 +4,20 @@ use pennon::Recluster;
 use serde_json::json;
 
 use crate::error::Result;
-use crate::progress::Meter;
 use crate::terminal::{counted, say};
 use crate::{args, query};
 
 pub(crate) async fn run(args: args::Recluster) -> Result {
-    let (attempt, meter) = (args.change.start().await?, Meter::default());
+    let attempt = args.change.start().await?;
     let by = query::columns(&attempt.table, &args.by).unwrap_or_default();
     let recluster = attempt.table.recluster(by).full(args.full).dry_run(attempt.dry_run);
     let recluster =
         args.target_rows.into_iter().fold(recluster, Recluster::target_rows_per_fragment);
     let recluster = args.passes.into_iter().map(usize::from).fold(recluster, Recluster::tasks);
     let recluster = args.budget.apply(recluster, Recluster::memory_bytes, Recluster::spill_folder);
-    let done =
-        attempt.signed(recluster.progress(meter.reporter()), Recluster::commit_message).await?;
-    drop(meter);
+    let done = attempt
+        .signed(recluster.progress(attempt.meter.reporter()), Recluster::commit_message)
+        .await?;
 
     let verb = attempt.verb("regroup", "regrouped");
     let mut sentence = match done.fragments_removed {

@@ -1,21 +1,22 @@
 //! What a verb has to tell: in words for a person, or as JSON for a program.
 
 use std::io::{self, Write};
-use std::sync::Arc;
 
-use arrow_array::{ArrayRef, RecordBatch, StringArray, UInt64Array};
 use pennon::Dataset;
 use serde_json::{Value, json};
 
 use crate::args::{Change, Commit};
 use crate::error::Result;
-use crate::output::{Sink, Table, json_char};
+use crate::layout::Grid;
+use crate::output::json_char;
+use crate::progress::{self, Meter};
 use crate::terminal::say;
+use crate::{interrupt, query};
 
 pub(crate) fn print_json(value: &Value) -> Result {
     let mut text = String::new();
     value.to_string().chars().for_each(|c| json_char(c, &mut text));
-    Ok(writeln!(io::stdout(), "{text}")?)
+    Ok(progress::aside(|| writeln!(io::stdout(), "{text}"))?)
 }
 
 /// Prints `facts`, or says `sentence`.
@@ -40,28 +41,29 @@ pub(crate) fn list(json: bool, keys: &[&str], rows: Vec<Value>) -> Result {
             other => other.to_string(),
         }
     }
-    let column = |key: &str| -> ArrayRef {
-        match rows.iter().map(|row| row[key].as_u64()).collect::<Option<Vec<_>>>() {
-            Some(numbers) => Arc::new(UInt64Array::from(numbers)),
-            None => Arc::new(StringArray::from_iter_values(rows.iter().map(|r| text(&r[key])))),
-        }
-    };
-    let batch = RecordBatch::try_from_iter(keys.iter().map(|key| (key, column(key))))?;
-    let mut table = Table::new(io::stdout().lock(), batch.schema_ref());
-    table.write(&batch)?;
-    table.finish()
+    let numbers = (0..keys.len()).filter(|&at| rows.iter().all(|row| row[keys[at]].is_number()));
+    let mut grid = Grid::new(keys.iter().copied()).right(numbers.clone()).keep(numbers);
+    for row in &rows {
+        grid.row(keys.iter().map(|key| text(&row[key])));
+    }
+    Ok(grid.write(&mut io::stdout().lock())?)
 }
 
 /// A change of a table, from the version that it starts with.
 pub(crate) struct Attempt<'a> {
     pub table: Dataset,
     pub dry_run: bool,
+    /// Shows that the work goes on, until the attempt is dropped.
+    pub meter: Meter,
     args: &'a Commit,
 }
 
 impl Commit {
     pub async fn start(&self) -> Result<Attempt<'_>> {
-        Ok(Attempt { table: crate::storage::open(&self.table).await?, dry_run: false, args: self })
+        let meter = Meter::default();
+        let table = query::latest(&self.table).await?;
+        interrupt::watch(&self.table, Some(table.version()));
+        Ok(Attempt { table, dry_run: false, meter, args: self })
     }
 }
 

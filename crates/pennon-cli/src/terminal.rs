@@ -1,12 +1,41 @@
-//! Keeps data from acting on a terminal.
+//! The terminal: its width, its colours, and messages in which no data can act on it.
 
 use std::borrow::Cow;
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
+
+use clap::ColorChoice;
+use console::{Style, Term};
+
+use crate::progress;
+
+/// Sets whether `console`'s styles show, on each of the two streams.
+pub(crate) fn choose_colors(choice: ColorChoice) {
+    let is_refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    let shows = |is_terminal: bool| match choice {
+        ColorChoice::Auto => is_terminal && !is_refused && !is_dumb(),
+        other => other == ColorChoice::Always,
+    };
+    console::set_colors_enabled(shows(io::stdout().is_terminal()));
+    console::set_colors_enabled_stderr(shows(io::stderr().is_terminal()));
+}
+
+/// Whether the terminal says that it knows no escape sequences.
+pub(crate) fn is_dumb() -> bool {
+    std::env::var_os("TERM").is_some_and(|name| name == "dumb")
+}
+
+/// The columns that standard output has: those of its terminal, or else `COLUMNS`.
+pub(crate) fn width() -> Option<usize> {
+    let measured = Term::stdout().size_checked().map(|(_, columns)| usize::from(columns));
+    let given = || std::env::var("COLUMNS").ok()?.parse().ok().filter(|&columns| columns > 0);
+    measured.or_else(given).or(io::stdout().is_terminal().then_some(80))
+}
 
 /// Whether a terminal would act on `c`, or reorder or break the line because of it.
 pub(crate) fn is_unsafe(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// `text` with each unsafe character spelled out, as `\n` or `\u{1b}`.
@@ -23,16 +52,31 @@ pub(crate) fn escape(text: &str) -> Cow<'_, str> {
 
 /// Writes one line to standard error. If that fails there is nowhere left to say so.
 pub(crate) fn say(message: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", escape(&message.to_string()));
+    let plain = Style::new().for_stderr().bold();
+    let labels = [
+        ("error:", plain.clone().red()),
+        ("warning:", plain.clone().yellow()),
+        ("interrupted:", plain.clone().yellow()),
+        ("hint:", plain.clone().cyan()),
+        ("note:", plain),
+    ];
+    let message = message.to_string();
+    let text = escape(&message);
+    let labelled = labels.iter().find_map(|(label, style)| {
+        text.strip_prefix(label).map(|rest| format!("{}{rest}\n", style.apply_to(label)))
+    });
+    let line = labelled.unwrap_or_else(|| format!("{text}\n"));
+    let _ = progress::aside(|| io::stderr().write_all(line.as_bytes()));
+}
+
+/// `336,776`.
+pub(crate) fn grouped(number: u64) -> String {
+    indicatif::HumanCount(number).to_string()
 }
 
 /// `1 row`, `336,776 rows`.
 pub(crate) fn counted(count: u64, noun: &str) -> String {
-    let mut digits = count.to_string();
-    for at in (1..digits.len()).rev().skip(2).step_by(3) {
-        digits.insert(at, ',');
-    }
-    format!("{digits} {noun}{}", if count == 1 { "" } else { "s" })
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
 }
 
 /// `512 B`, `1.5 MiB`.

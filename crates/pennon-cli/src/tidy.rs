@@ -8,10 +8,12 @@ use crate::error::{Result, fail};
 use crate::progress::Meter;
 use crate::report::tell;
 use crate::terminal::{counted, say, size};
+use crate::{interrupt, query};
 
 pub(crate) async fn compact(args: args::Compact) -> Result {
-    let (attempt, meter) = (args.change.start().await?, Meter::default());
-    let mut compact = attempt.table.compact().dry_run(attempt.dry_run).progress(meter.reporter());
+    let attempt = args.change.start().await?;
+    let mut compact =
+        attempt.table.compact().dry_run(attempt.dry_run).progress(attempt.meter.reporter());
     if let Some(rows) = args.target_rows {
         compact = compact.target_rows_per_fragment(rows);
     }
@@ -32,7 +34,6 @@ pub(crate) async fn compact(args: args::Compact) -> Result {
         });
     }
     let done = attempt.signed(compact, Compact::commit_message).await?;
-    drop(meter);
     done.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
     let verb = attempt.verb("rewrite", "rewrote");
     let sentence = match done.fragments_removed {
@@ -51,14 +52,17 @@ pub(crate) async fn compact(args: args::Compact) -> Result {
 }
 
 pub(crate) async fn cleanup(args: args::Cleanup) -> Result {
-    let cleanup =
-        crate::storage::open(&args.table).await?.cleanup().error_if_tagged_old_versions(false);
+    let _meter = Meter::spinner("cleaning up");
+    let cleanup = query::latest(&args.table).await?.cleanup().error_if_tagged_old_versions(false);
     let mut cleanup = cleanup.delete_unverified(args.delete_unverified).dry_run(args.dry_run);
     if let Some(age) = args.older_than {
         cleanup = cleanup.older_than(age);
     }
     if let Some(versions) = args.keep {
         cleanup = cleanup.retain_versions(versions);
+    }
+    if !args.dry_run {
+        interrupt::leaves(format!("{} may be partly cleaned up; run cleanup again", args.table));
     }
     let done = cleanup.await?;
     let sentence = format!(

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::args::{Budget, Change};
 use crate::error::{Error, Result};
-use crate::progress::Meter;
+use crate::progress;
 use crate::report::Attempt;
 use crate::terminal::{counted, escape, say};
 
@@ -44,8 +44,9 @@ pub(crate) async fn maintain(args: Maintain) -> Result {
     let done = run(&args, &attempt).await?;
     done.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
     if !args.change.commit.json {
-        let mut out = io::stdout().lock();
-        done.steps.iter().try_for_each(|step| writeln!(out, "{}", escape(&step.description)))?;
+        for step in &done.steps {
+            progress::aside(|| writeln!(io::stdout(), "{}", escape(&step.description)))?;
+        }
     }
     let steps = done.steps.iter().map(|step| {
         json!({
@@ -65,7 +66,7 @@ pub(crate) async fn maintain(args: Maintain) -> Result {
 
 async fn run(args: &Maintain, attempt: &Attempt<'_>) -> pennon::Result<Maintained> {
     use pennon::Maintain;
-    let (table, budget, meter) = (&attempt.table, &args.budget, Meter::default());
+    let (table, budget, meter) = (&attempt.table, &args.budget, &attempt.meter);
     match args.only {
         None => {
             let all = table.maintain().dry_run(attempt.dry_run).progress(meter.reporter());

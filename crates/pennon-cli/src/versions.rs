@@ -36,7 +36,7 @@ fn exact(time: SystemTime) -> String {
 }
 
 pub(crate) async fn changes(args: args::Changes) -> Result {
-    let table = crate::storage::open(&args.table).await?;
+    let table = query::latest(&args.table).await?;
     if !table.has_stable_row_ids() {
         fail!("{}: changes needs a table that was imported with --stable-row-ids", args.table);
     }
@@ -62,7 +62,7 @@ async fn number(table: &Dataset, given: Option<&str>) -> Result<Option<u64>> {
 pub(crate) async fn tag(command: Tag) -> Result {
     match &command {
         Tag::List(args) => {
-            let tags = crate::storage::open(&args.table).await?.tags().list().await?;
+            let tags = query::latest(&args.table).await?.tags().list().await?;
             let rows = tags.iter().map(|tag| {
                 json!({
                     "tag": tag.name,
@@ -88,7 +88,7 @@ pub(crate) async fn tag(command: Tag) -> Result {
         }
         Tag::Delete(args) => {
             let args::NamedTag { table, name, json } = &args.named;
-            let tags = crate::storage::open(table).await?.tags();
+            let tags = query::latest(table).await?.tags();
             // A tag that cannot be read can still be removed.
             let version = match (tags.get(name).await, args.dry_run) {
                 (Err(error), true) => return Err(error.into()),

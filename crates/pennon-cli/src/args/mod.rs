@@ -118,6 +118,14 @@ pub(crate) enum Command {
     #[command(after_help = "Example:
   pennon cleanup flights.lance --older-than 7d --keep 10 --dry-run")]
     Cleanup(Cleanup),
+    /// Print the script with which a shell completes pennon's commands
+    #[command(after_help = "Example:
+  pennon completions bash > ~/.local/share/bash-completion/completions/pennon
+  pennon completions fish > ~/.config/fish/completions/pennon.fish")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
     #[command(flatten)]
     Understand(crate::understand::Verb),
 }

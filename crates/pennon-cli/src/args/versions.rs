@@ -8,7 +8,7 @@ use super::values::{age, assignment, share, time};
 use super::{Change, Columns, Print};
 
 /// At most one way to name a version.
-#[derive(Debug, Args)]
+#[derive(Debug, Default, Args)]
 #[group(multiple = false)]
 pub(crate) struct Version {
     /// The version with this number [default: the latest]

@@ -46,7 +46,7 @@ impl Plan {
                     FileFormat::Csv | FileFormat::Tsv => {
                         Layout::Delimited(delimited::survey(&source, text, &mut text_columns)?)
                     }
-                    FileFormat::Jsonl => {
+                    FileFormat::Jsonl | FileFormat::Json => {
                         json::survey(&source, &mut text_columns).map(|()| Layout::Json)?
                     }
                     _ => Layout::Columnar(columnar::schema(&source)?),

@@ -12,7 +12,6 @@ use serde_json::{Map, Value, json};
 
 use crate::args::{self, Budget, Index};
 use crate::error::{Error, Result};
-use crate::progress::Meter;
 use crate::report::Attempt;
 use crate::terminal::{counted, say};
 
@@ -27,9 +26,9 @@ pub(crate) async fn run(command: Index) -> Result {
 
 async fn create(args: args::CreateIndex) -> Result {
     let spec = spec(&args)?;
-    let (attempt, meter) = (args.change.start().await?, Meter::default());
+    let attempt = args.change.start().await?;
     let create = attempt.table.create_index(spec).replace(!args.no_replace);
-    let mut create = create.dry_run(attempt.dry_run).progress(meter.reporter());
+    let mut create = create.dry_run(attempt.dry_run).progress(attempt.meter.reporter());
     if !args.fragments.is_empty() {
         // A range that is wider than the table is refused for its first ids already.
         let enough = attempt.table.fragments().len() + 1;
@@ -41,7 +40,6 @@ async fn create(args: args::CreateIndex) -> Result {
     }
     let create = args.budget.apply(create, CreateIndex::memory_bytes, CreateIndex::spill_folder);
     let done = attempt.signed(create, CreateIndex::commit_message).await?;
-    drop(meter);
     finish(&attempt, &done, indexed(&attempt, &done))
 }
 
@@ -63,9 +61,9 @@ fn spec(args: &args::CreateIndex) -> Result<IndexSpec> {
 }
 
 async fn refresh(args: args::RefreshIndexes) -> Result {
-    let (attempt, meter) = (args.change.start().await?, Meter::default());
+    let attempt = args.change.start().await?;
     let refresh = attempt.table.optimize_indexes().rebuild(args.rebuild);
-    let mut refresh = refresh.dry_run(attempt.dry_run).progress(meter.reporter());
+    let mut refresh = refresh.dry_run(attempt.dry_run).progress(attempt.meter.reporter());
     if !args.names.is_empty() {
         refresh = refresh.names(&args.names);
     }
@@ -75,7 +73,6 @@ async fn refresh(args: args::RefreshIndexes) -> Result {
     let refresh =
         args.budget.apply(refresh, OptimizeIndexes::memory_bytes, OptimizeIndexes::spill_folder);
     let done = attempt.signed(refresh, OptimizeIndexes::commit_message).await?;
-    drop(meter);
     finish(&attempt, &done, indexed(&attempt, &done))
 }
 

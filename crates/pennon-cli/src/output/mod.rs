@@ -11,7 +11,7 @@ use self::cell::Cells;
 pub(crate) use self::cell::json_char;
 pub(crate) use self::columnar::Columnar;
 pub(crate) use self::table::Table;
-pub(crate) use self::text::{Delimited, JsonLines};
+pub(crate) use self::text::{Delimited, Json};
 use crate::error::{Result, Within};
 
 /// Where batches go.

@@ -92,22 +92,44 @@ impl<W: Write> Sink for Delimited<W> {
     }
 }
 
-/// One JSON object for each row.
-pub(crate) struct JsonLines<W>(pub W);
+/// One JSON object for each row, each on a line of its own.
+pub(crate) struct Json<W> {
+    out: W,
+    is_array: bool,
+    is_empty: bool,
+}
 
-impl<W: Write> Sink for JsonLines<W> {
+impl<W> Json<W> {
+    pub fn lines(out: W) -> Self {
+        Self { out, is_array: false, is_empty: true }
+    }
+
+    pub fn array(out: W) -> Self {
+        Self { out, is_array: true, is_empty: true }
+    }
+}
+
+impl<W: Write> Sink for Json<W> {
     fn write(&mut self, batch: &RecordBatch) -> Result {
         let (columns, mut line) = (columns(batch)?, String::new());
         for row in 0..batch.num_rows() {
             line.clear();
+            if self.is_array {
+                line += if std::mem::take(&mut self.is_empty) { "[\n" } else { ",\n" };
+            }
             cell::object(&columns, row, &mut line)?;
-            line.push('\n');
-            self.0.write_all(line.as_bytes())?;
+            if !self.is_array {
+                line.push('\n');
+            }
+            self.out.write_all(line.as_bytes())?;
         }
         Ok(())
     }
 
     fn finish(&mut self) -> Result {
-        Ok(self.0.flush()?)
+        if self.is_array {
+            self.out.write_all(if self.is_empty { b"[]\n" } else { b"\n]\n" })?;
+        }
+        Ok(self.out.flush()?)
     }
 }
