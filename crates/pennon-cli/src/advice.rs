@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use clap::ArgMatches;
+use clap::error::{ContextKind, ErrorKind};
 
 use crate::error::Error;
 use crate::format::FileFormat;
@@ -50,6 +51,23 @@ pub(crate) fn tell(mut error: Error, matches: &ArgMatches) -> u8 {
     error.status()
 }
 
+/// What to try after wrong usage, for the slips that clap has no tip for.
+pub(crate) fn for_usage(error: &clap::Error) -> Option<&'static str> {
+    let word = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
+    let stray = word(ContextKind::InvalidArg);
+    match error.kind() {
+        ErrorKind::InvalidSubcommand if is_table(word(ContextKind::InvalidSubcommand).as_ref()) => {
+            Some("the table comes after the whole command, as in `pennon index list TABLE`")
+        }
+        ErrorKind::UnknownArgument
+            if !stray.starts_with('-') && stray.contains(['=', '<', '>']) =>
+        {
+            Some("a condition goes after --where, all of it in one pair of double quotes")
+        }
+        _ => None,
+    }
+}
+
 /// The unknown column of `message`, if it stands in `sql` where a value would.
 fn bare_text<'a>(sql: &'a str, message: &str) -> Option<&'a str> {
     let name = message.split_once("no column named \"")?.1.split_once('"')?.0;
@@ -91,20 +109,28 @@ fn pointer(sql: &str, message: &str) -> Option<[String; 2]> {
 pub(crate) async fn missing(error: pennon::Error, location: &str, at: &args::Version) -> Error {
     let hint = match storage::open(location).await {
         Ok(_) if at.tag.is_some() => format!("`pennon tag list {location}` shows the tags"),
-        Ok(table) => {
-            format!("the latest is version {}; `pennon log {location}` shows all", table.version())
+        Ok(_) => format!("`pennon log {location}` shows the versions"),
+        Err(_) => {
+            let mut words = std::env::args_os().skip(1).map(PathBuf::from);
+            let later = words.find(|word| word != Path::new(location) && is_table(word));
+            match (later, nearest_table(location.as_ref())) {
+                (Some(table), _) => {
+                    format!("the table comes first: {} {location}", table.display())
+                }
+                (_, Some(table)) => format!("there is a table at {}", table.display()),
+                _ => "a table is a folder with _versions in it; `pennon import` makes one".into(),
+            }
         }
-        Err(_) => match nearest_table(location.as_ref()) {
-            Some(table) => format!("there is a table at {}", table.display()),
-            None => "a table is a folder with _versions in it; `pennon import` makes one".into(),
-        },
     };
     Error::from(error).hint(hint)
 }
 
+fn is_table(path: &Path) -> bool {
+    path.join("_versions").is_dir()
+}
+
 /// A local table that `path` may have been meant for: around it, beside it or in it.
 fn nearest_table(path: &Path) -> Option<PathBuf> {
-    let is_table = |path: &Path| path.join("_versions").is_dir();
     let tables_in = |folder: &Path| {
         let entries = fs::read_dir(Path::new(".").join(folder)).into_iter().flatten().flatten();
         let paths = entries.take(10_000).map(|entry| folder.join(entry.file_name()));

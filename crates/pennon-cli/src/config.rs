@@ -72,7 +72,7 @@ impl Map<'_> {
             Self::Schema => &table.stored_schema().metadata,
             Self::Column(path) => match find(&table.stored_schema().fields, path) {
                 Some(field) => &field.metadata,
-                None => fail!("the table has no column {path:?}"),
+                None => fail!(hint: "`pennon info` lists them"; "the table has no column {path:?}"),
             },
         };
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();

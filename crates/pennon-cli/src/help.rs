@@ -8,7 +8,7 @@ use clap_complete::Shell;
 
 use crate::args::Command;
 use crate::error::Result;
-use crate::{storage, terminal};
+use crate::{advice, storage, terminal};
 
 /// The verbs by job, in the order of the help.
 const JOBS: [(&str, &[&str]); 7] = [
@@ -71,13 +71,16 @@ pub(crate) fn parse() -> (Command, ArgMatches) {
     let parsed = parsed.and_then(|matches| Ok((Command::from_arg_matches(&matches)?, matches)));
     parsed.unwrap_or_else(|error| {
         // clap repeats a wrong word as it is.
-        if error.use_stderr()
-            && words.iter().any(|word| word.to_string_lossy().contains(terminal::is_unsafe))
-        {
+        let is_unsafe = |word: &OsString| word.to_string_lossy().contains(terminal::is_unsafe);
+        if error.use_stderr() && words.iter().any(is_unsafe) {
             error.to_string().lines().for_each(terminal::say);
-            std::process::exit(error.exit_code());
+        } else {
+            let _ = error.print();
         }
-        error.exit()
+        if let Some(hint) = advice::for_usage(&error) {
+            terminal::say(format_args!("hint: {hint}"));
+        }
+        std::process::exit(error.exit_code())
     })
 }
 

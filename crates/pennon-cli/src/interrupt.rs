@@ -149,7 +149,7 @@ async fn signal() -> std::io::Result<()> {
 /// What the interrupted command has left.
 async fn aftermath() -> String {
     let (location, before) = match replace_stake(None) {
-        None => return "no version was committed".into(),
+        None => return "nothing was changed".into(),
         Some(Stake::Known(outcome)) => return outcome,
         Some(Stake::Table { location, before }) => (location, before),
     };

@@ -15,6 +15,7 @@ mod interrupt;
 mod layout;
 mod modify;
 mod output;
+mod print;
 mod progress;
 mod query;
 mod recluster;

@@ -1,20 +1,24 @@
 //! `scan`, `take` and `count`.
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, Write};
 
-use arrow_array::RecordBatch;
-use arrow_schema::Schema;
-use futures::{Stream, TryStreamExt};
 use pennon::{Dataset, ScanStream};
+use serde_json::json;
 
-use crate::advice;
-use crate::args::{self, PrintFormat};
 use crate::error::Result;
-use crate::output::{Delimited, Json, Sink, Table};
+use crate::print::{self, Amount};
+use crate::progress::{self, Meter};
+use crate::report::print_json;
+use crate::{advice, args};
 
-pub(crate) async fn scan(args: args::Scan) -> Result {
-    let rows = select(&open(&args.table).await?, args.rows).await?;
-    drain(printer(&rows.schema(), &args.print)?, rows).await.map(drop)
+pub(crate) async fn scan(mut args: args::Scan) -> Result {
+    let table = open(&args.table).await?;
+    let cap = print::screenful().filter(|_| !args.all && args.rows.limit.is_none());
+    let amount = Amount { total: total(&table, &args.rows), cap };
+    // One more row shows whether the cap has left any out.
+    args.rows.limit = args.rows.limit.or(cap.map(|rows| rows + 1));
+    let rows = select(&table, &args.rows).await?;
+    print::rows(&rows.schema(), rows, &args.print, amount).await
 }
 
 pub(crate) async fn take(args: args::Take) -> Result {
@@ -24,19 +28,22 @@ pub(crate) async fn take(args: args::Take) -> Result {
         take = take.columns(columns);
     }
     let batches = take.batches().await?;
-    let Some(first) = batches.first() else { return Ok(()) };
-    let mut sink = printer(first.schema_ref(), &args.print)?;
-    batches.iter().try_for_each(|batch| sink.write(batch))?;
-    sink.finish()
+    let Some(schema) = batches.first().map(|first| first.schema()) else { return Ok(()) };
+    let rows = futures::stream::iter(batches.into_iter().map(Ok));
+    print::rows(&schema, rows, &args.print, Amount::default()).await
 }
 
 pub(crate) async fn count(args: args::Count) -> Result {
     let table = open(&args.table).await?;
+    let _meter = Meter::spinner("counting");
     let rows = match args.filter.condition {
         Some(condition) => table.scan().filter(condition).count().await?,
         None => table.count_rows(),
     };
-    Ok(writeln!(io::stdout(), "{rows}")?)
+    if args.json {
+        return print_json(&json!({"rows": rows, "version": table.version()}));
+    }
+    Ok(progress::aside(|| writeln!(io::stdout(), "{rows}"))?)
 }
 
 pub(crate) async fn open(table: &args::Table) -> Result<Dataset> {
@@ -63,12 +70,13 @@ pub(crate) async fn open_at(location: &str, at: &args::Version) -> Result<Datase
     }
 }
 
-pub(crate) async fn select(table: &Dataset, rows: args::Rows) -> Result<ScanStream> {
+pub(crate) async fn select(table: &Dataset, rows: &args::Rows) -> Result<ScanStream> {
+    let _meter = Meter::spinner("reading");
     let mut scan = table.scan().offset(rows.offset);
     if let Some(columns) = columns(table, &rows.columns.lists) {
         scan = scan.columns(columns);
     }
-    if let Some(condition) = rows.filter.condition {
+    if let Some(condition) = &rows.filter.condition {
         scan = scan.filter(condition);
     }
     if let Some(limit) = rows.limit {
@@ -77,17 +85,10 @@ pub(crate) async fn select(table: &Dataset, rows: args::Rows) -> Result<ScanStre
     Ok(scan.stream().await?)
 }
 
-/// Writes all of `rows`, and returns how many they were.
-pub(crate) async fn drain(
-    mut sink: Box<dyn Sink + '_>,
-    mut rows: impl Stream<Item = pennon::Result<RecordBatch>> + Unpin,
-) -> Result<u64> {
-    let mut count = 0;
-    while let Some(batch) = rows.try_next().await? {
-        sink.write(&batch)?;
-        count += batch.num_rows() as u64;
-    }
-    sink.finish().map(|()| count)
+/// How many rows [`select`] gives, if that is known without reading them.
+pub(crate) fn total(table: &Dataset, rows: &args::Rows) -> Option<u64> {
+    let rest = table.count_rows().saturating_sub(rows.offset);
+    rows.filter.condition.is_none().then(|| rest.min(rows.limit.unwrap_or(u64::MAX)))
 }
 
 /// Splits each list at its commas, unless the whole of it is a column's name.
@@ -98,15 +99,4 @@ pub(crate) fn columns<'a>(table: &Dataset, lists: &'a [String]) -> Option<Vec<&'
         _ => list.split(',').map(str::trim).collect(),
     };
     (!lists.is_empty()).then(|| lists.iter().flat_map(split).collect())
-}
-
-pub(crate) fn printer(schema: &Schema, print: &args::Print) -> Result<Box<dyn Sink>> {
-    let on_terminal = io::stdout().is_terminal();
-    let out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    let usual = if on_terminal { PrintFormat::Table } else { PrintFormat::Csv };
-    Ok(match print.format.unwrap_or(usual) {
-        PrintFormat::Table => Box::new(Table::new(out, schema)),
-        PrintFormat::Csv => Box::new(Delimited::new(out, schema, b',', print.raw, on_terminal)?),
-        PrintFormat::Jsonl => Box::new(Json::lines(out)),
-    })
 }

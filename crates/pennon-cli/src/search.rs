@@ -1,11 +1,13 @@
 //! `search`. The comments on its arguments are its help.
 
 use clap::Args;
-use pennon::{MatchQuery, PhraseQuery, TextQuery};
+use pennon::{IndexKind, MatchQuery, PhraseQuery, TextQuery};
 
 use crate::args::{Columns, Filter, Print, Table};
-use crate::error::Result;
-use crate::query::{columns, drain, open, printer};
+use crate::error::{Result, fail};
+use crate::print::{self, Amount};
+use crate::progress::Meter;
+use crate::query::{columns, open};
 
 #[derive(Debug, Args)]
 pub(crate) struct Search {
@@ -48,6 +50,14 @@ pub(crate) struct Search {
 
 pub(crate) async fn run(args: Search) -> Result {
     let table = open(&args.table).await?;
+    if args.searched.is_empty()
+        && !table.indexes().await?.iter().any(|index| index.kind == Some(IndexKind::Inverted))
+    {
+        fail!(
+            hint: "name a column with --in, or run `pennon index create TABLE COLUMN --type inverted`";
+            "{} has no full-text index", args.table.location
+        );
+    }
     let query = match columns(&table, &args.searched) {
         Some(paths) => TextQuery::best_of(paths.into_iter().map(|path| args.query(Some(path)))),
         None => args.query(None),
@@ -59,8 +69,10 @@ pub(crate) async fn run(args: Search) -> Result {
     if let Some(condition) = &args.filter.condition {
         scan = scan.filter(condition);
     }
+    let meter = Meter::spinner("searching");
     let rows = scan.offset(args.offset).limit(args.limit).stream().await?;
-    drain(printer(&rows.schema(), &args.print)?, rows).await.map(drop)
+    drop(meter);
+    print::rows(&rows.schema(), rows, &args.print, Amount::default()).await
 }
 
 impl Search {

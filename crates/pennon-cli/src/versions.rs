@@ -8,9 +8,11 @@ use serde_json::json;
 
 use crate::args::{self, Tag};
 use crate::error::{Result, fail};
-use crate::query;
+use crate::print::{self, Amount};
+use crate::progress::Meter;
 use crate::report::{list, tell};
 use crate::terminal::counted;
+use crate::{interrupt, query};
 
 pub(crate) async fn log(args: args::Log) -> Result {
     let table = crate::storage::open(&args.listing.table).await?;
@@ -46,8 +48,11 @@ pub(crate) async fn changes(args: args::Changes) -> Result {
     if let Some(columns) = query::columns(&table, &args.columns.lists) {
         delta = delta.columns(columns);
     }
+    let meter = Meter::spinner("comparing");
     let rows = delta.changes().await?;
-    query::drain(query::printer(&rows.schema(), &args.print)?, rows).await.map(drop)
+    drop(meter);
+    let amount = Amount { total: None, cap: print::screenful().filter(|_| !args.all) };
+    print::rows(&rows.schema(), rows, &args.print, amount).await
 }
 
 /// The version that a number or a tag stands for.
@@ -75,16 +80,29 @@ pub(crate) async fn tag(command: Tag) -> Result {
             let keys = ["tag", "version", "updated", "branch"];
             list(args.json, &keys[..3 + usize::from(has_branches)], rows.collect())
         }
-        Tag::Create(args) | Tag::Move(args) => {
+        Tag::Create(args) => {
             let args::NamedTag { table, name, json } = &args.named;
             let tagged = query::open_at(table, &args.version).await?;
-            let (tags, version) = (tagged.tags(), tagged.version());
-            match command {
-                Tag::Create(_) => tags.create(name, version).await?,
-                _ => tags.update(name, version).await?,
-            }
+            let version = tagged.version();
+            interrupt::leaves(unsure(table));
+            tagged.tags().create(name, version).await?;
             let sentence = format!("{table}: the tag {name} names version {version}");
             tell(*json, json!({"tag": name, "version": version}), sentence)
+        }
+        Tag::Move(args::MoveTag { place, dry_run }) => {
+            let args::NamedTag { table, name, json } = &place.named;
+            let tagged = query::open_at(table, &place.version).await?;
+            let (tags, version) = (tagged.tags(), tagged.version());
+            let before = tags.get(name).await?.version;
+            if !dry_run {
+                interrupt::leaves(unsure(table));
+                tags.update(name, version).await?;
+            }
+            let verb = if *dry_run { "would move" } else { "moved" };
+            let facts =
+                json!({"tag": name, "version": version, "before": before, "dry_run": dry_run});
+            let moved = format!("the tag {name} from version {before} to version {version}");
+            tell(*json, facts, format!("{table}: {verb} {moved}"))
         }
         Tag::Delete(args) => {
             let args::NamedTag { table, name, json } = &args.named;
@@ -95,6 +113,7 @@ pub(crate) async fn tag(command: Tag) -> Result {
                 (tag, _) => tag.ok().map(|tag| tag.version),
             };
             if !args.dry_run {
+                interrupt::leaves(unsure(table));
                 tags.delete(name).await?;
             }
             let verb = if args.dry_run { "would delete" } else { "deleted" };
@@ -103,6 +122,10 @@ pub(crate) async fn tag(command: Tag) -> Result {
             tell(*json, facts, format!("{table}: {verb} the tag {name}{of}"))
         }
     }
+}
+
+fn unsure(table: &str) -> String {
+    format!("the tag may have changed; see `pennon tag list {table}`")
 }
 
 pub(crate) async fn restore(args: args::Restore) -> Result {

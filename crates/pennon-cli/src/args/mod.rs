@@ -18,7 +18,7 @@ pub(crate) use self::recluster::*;
 pub(crate) use self::rows::*;
 pub(crate) use self::understand::*;
 pub(crate) use self::versions::*;
-use crate::format::FileFormat;
+use crate::format::{Compression, FileFormat};
 
 /// Imports, exports, queries and changes Lance tables.
 #[derive(Debug, Parser)]
@@ -32,9 +32,11 @@ pub(crate) enum Command {
   pennon import flights.lance flights.csv
   pennon import flights.lance may.parquet june.parquet --mode append")]
     Import(Import),
-    /// Write a table's rows to a Parquet, Arrow, CSV, TSV or JSON Lines file
+    /// Write a table's rows to a Parquet, Arrow, CSV, TSV or JSON file
     #[command(after_help = "Example:
-  pennon export flights.lance late.parquet --where \"dep_delay > 60\"")]
+  pennon export flights.lance late.parquet --where \"dep_delay > 60\"
+  pennon export flights.lance flights.csv.gz
+  pennon export flights.lance - --format jsonl --columns carrier,dest")]
     Export(Export),
     /// Print rows
     #[command(after_help = "Example:
@@ -134,13 +136,16 @@ pub(crate) enum Command {
 pub(crate) struct Export {
     #[command(flatten)]
     pub table: Table,
-    /// The file to write
+    /// The file to write; - is standard output
     pub file: PathBuf,
     #[command(flatten)]
     pub rows: Rows,
-    /// The file's format [default: by extension]
+    /// The file's format [default: by extension, or csv for -]
     #[arg(long, value_enum)]
     pub format: Option<FileFormat>,
+    /// How to compress CSV, TSV or JSON [default: by extension, such as .csv.gz or .jsonl.zst]
+    #[arg(long, value_enum)]
+    pub compression: Option<Compression>,
     /// Replace the file if it exists
     #[arg(long)]
     pub force: bool,
@@ -155,6 +160,9 @@ pub(crate) struct Scan {
     pub table: Table,
     #[command(flatten)]
     pub rows: Rows,
+    /// Every row, also on a terminal [default there: a screenful]
+    #[arg(long, conflicts_with = "limit")]
+    pub all: bool,
     #[command(flatten)]
     pub print: Print,
 }
@@ -181,6 +189,9 @@ pub(crate) struct Count {
     pub table: Table,
     #[command(flatten)]
     pub filter: Filter,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Debug, Args)]
@@ -225,6 +236,9 @@ pub(crate) struct Print {
     /// How to print [default: table on a terminal, csv elsewhere]
     #[arg(long, value_enum)]
     pub format: Option<PrintFormat>,
+    /// Print a table with every column and whole values, however wide
+    #[arg(long)]
+    pub wide: bool,
     /// In CSV, do not put ' before text that a spreadsheet would run as a formula
     #[arg(long)]
     pub raw: bool,

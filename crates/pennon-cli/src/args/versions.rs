@@ -63,6 +63,9 @@ pub(crate) struct Changes {
     pub to: Option<String>,
     #[command(flatten)]
     pub columns: Columns,
+    /// Every row, also on a terminal [default there: a screenful]
+    #[arg(long)]
+    pub all: bool,
     #[command(flatten)]
     pub print: Print,
 }
@@ -77,7 +80,7 @@ pub(crate) enum Tag {
     Create(PlaceTag),
     /// Give a tag to another version
     #[command(after_help = "Example:\n  pennon tag move flights.lance audited --version 7")]
-    Move(PlaceTag),
+    Move(MoveTag),
     /// Remove a tag; its version stays until a cleanup
     #[command(after_help = "Example:\n  pennon tag delete flights.lance audited")]
     Delete(DeleteTag),
@@ -109,6 +112,15 @@ pub(crate) struct PlaceTag {
     pub named: NamedTag,
     #[command(flatten)]
     pub version: Version,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct MoveTag {
+    #[command(flatten)]
+    pub place: PlaceTag,
+    /// Say what would happen, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
 #[derive(Debug, Args)]

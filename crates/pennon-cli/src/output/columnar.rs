@@ -73,6 +73,7 @@ impl<W: Write + Send> Sink for Columnar<W> {
                 || cast::lossless(&cast::strict(array, plain.data_type())?, to.data_type());
             let same = from.data_type() == to.data_type();
             let array = if same { Ok(array.clone()) } else { convert() };
+            let array = array.hint("an Arrow stream, .arrows, holds every type as it is");
             arrays.push(array.within(format_args!("column {:?}", to.name()))?);
         }
         let rows = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));

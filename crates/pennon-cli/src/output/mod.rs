@@ -2,23 +2,46 @@
 
 mod cell;
 mod columnar;
+mod packer;
+mod stdout;
 mod table;
 mod text;
 
 use arrow_array::RecordBatch;
+use futures::{Stream, TryStreamExt};
 
 use self::cell::Cells;
 pub(crate) use self::cell::json_char;
 pub(crate) use self::columnar::Columnar;
+pub(crate) use self::packer::Packer;
+pub(crate) use self::stdout::Stdout;
 pub(crate) use self::table::Table;
 pub(crate) use self::text::{Delimited, Json};
 use crate::error::{Result, Within};
+use crate::interrupt;
+use crate::progress::Counter;
 
 /// Where batches go.
 pub(crate) trait Sink {
     fn write(&mut self, batch: &RecordBatch) -> Result;
     /// Writes what is held back, and flushes.
     fn finish(&mut self) -> Result;
+}
+
+/// Writes all of `rows`, and returns how many they were.
+pub(crate) async fn drain(
+    mut sink: Box<dyn Sink + '_>,
+    mut rows: impl Stream<Item = pennon::Result<RecordBatch>> + Unpin,
+    done: &Counter,
+) -> Result<u64> {
+    let mut count = 0;
+    while let Some(batch) = rows.try_next().await? {
+        interrupt::check()?;
+        sink.write(&batch)?;
+        count += batch.num_rows() as u64;
+        done.add(batch.num_rows() as u64);
+    }
+    sink.finish().map(|()| count)
 }
 
 /// The name and the cells of each column.

@@ -1,92 +1,201 @@
 //! Rows in aligned columns, for a person to read.
+//!
+//! Rows are measured a block at a time. If a block needs other widths than the one before, the
+//! header is shown again.
 
 use std::io::Write;
 
 use arrow_array::RecordBatch;
-use arrow_schema::Schema;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use arrow_schema::{DataType, Field, Schema};
+use console::Style;
 
 use super::{Sink, columns};
 use crate::error::Result;
-use crate::terminal;
+use crate::layout::{self, Cell, GAP, Slot};
+use crate::terminal::{self, counted, say};
 
-/// The rows that are measured before any is shown. A wider cell after them widens its column.
-const MEASURED_ROWS: usize = 1000;
-/// Cells are cut to this, which the longest decimal fits.
-const MAX_WIDTH: usize = 80;
+const BLOCK_ROWS: usize = 1000;
+/// Where nothing says how wide the output is, cells are cut to this. The longest decimal fits.
+const USUAL_CELL: usize = 80;
+/// Columns are left out before text and names are cut to less than this.
+const LEAST_TEXT: usize = 16;
 
 pub(crate) struct Table<W> {
     out: W,
-    widths: Vec<usize>,
-    to_the_right: Vec<bool>,
-    /// The header and the first rows, until they are shown.
-    held: Vec<Vec<String>>,
+    columns: Vec<Column>,
+    /// The most that a line takes.
+    room: usize,
+    /// The most that a cell takes.
+    cell_room: usize,
+    held: Vec<Vec<Cell>>,
+    /// That of the last header.
+    shown: Option<Layout>,
+}
+
+struct Column {
+    name: Cell,
+    kind: Cell,
+    is_number: bool,
+    /// Whether a part of a value is of no use.
+    is_atom: bool,
+    widest_value: usize,
+}
+
+#[derive(PartialEq)]
+struct Layout {
+    /// Which column is at each place. `None` stands for those that are left out.
+    places: Vec<Option<usize>>,
+    slots: Vec<Slot>,
 }
 
 impl<W: Write> Table<W> {
-    pub fn new(out: W, schema: &Schema) -> Self {
-        let fields = schema.fields().iter();
-        let header: Vec<_> = fields.clone().map(|field| shown(field.name())).collect();
-        Self {
-            out,
-            widths: header.iter().map(|name| name.width()).collect(),
-            to_the_right: fields.map(|field| field.data_type().is_numeric()).collect(),
-            held: vec![header],
+    /// A table that fits the terminal, or if it `is_wide` shows everything.
+    pub fn new(out: W, schema: &Schema, is_wide: bool) -> Self {
+        let (room, cell_room) = match terminal::width() {
+            _ if is_wide => (usize::MAX, usize::MAX),
+            Some(width) => (width, width),
+            None => (usize::MAX, USUAL_CELL),
+        };
+        let columns = schema.fields().iter().map(|field| Column::new(field)).collect();
+        Self { out, columns, room, cell_room, held: Vec::new(), shown: None }
+    }
+
+    fn layout(&self) -> Layout {
+        let least = |place: &Option<usize>| {
+            place.map_or(1, |at| self.columns[at].least().min(self.cell_room))
+        };
+        let wanted = |place: &Option<usize>| {
+            place.map_or(1, |at| self.columns[at].wanted().min(self.cell_room))
+        };
+        let count = self.columns.len();
+        let mut places: Vec<_> = (0..count).map(Some).collect();
+        let needed = places.iter().map(|place| least(place) + GAP).sum::<usize>();
+        if count > 1 && needed - GAP > self.room {
+            // The first column, and then from each end in turn while there is room.
+            let (mut left, mut right, mut used) = (1, count, least(&Some(0)) + GAP + 1);
+            while left + 1 < right {
+                let is_left = left <= count - right;
+                used += least(&Some(if is_left { left } else { right - 1 })) + GAP;
+                match is_left {
+                    _ if used > self.room => break,
+                    true => left += 1,
+                    false => right -= 1,
+                }
+            }
+            places.splice(left..right, [None]);
         }
+        let wanted: Vec<_> = places.iter().map(wanted).collect();
+        let mut least: Vec<_> = places.iter().map(least).collect();
+        if let [_, None] = places[..] {
+            least[0] = 1;
+        }
+        let slot = |(place, width): (&Option<usize>, _)| Slot {
+            width,
+            is_right: place.is_some_and(|at| self.columns[at].is_number),
+        };
+        let slots = places.iter().zip(layout::fit(&wanted, &least, self.room)).map(slot).collect();
+        Layout { places, slots }
     }
 
     fn release(&mut self) -> Result {
-        let held = std::mem::take(&mut self.held);
-        let Some((header, rows)) = held.split_first() else { return Ok(()) };
-        let rule: Vec<_> = self.widths.iter().map(|&width| "─".repeat(width)).collect();
-        [header, &rule].into_iter().chain(rows).try_for_each(|row| self.line(row))
-    }
-
-    fn line(&mut self, row: &[String]) -> Result {
-        let mut line = String::new();
-        for ((cell, width), &right) in row.iter().zip(&self.widths).zip(&self.to_the_right) {
-            let padding = " ".repeat(width.saturating_sub(cell.width()));
-            line.extend(if right { [&padding, cell, "  "] } else { [&**cell, &padding, "  "] });
+        let (layout, gap) = (self.layout(), Cell::styled("…", Style::new().dim()));
+        let line = |cells: &[Cell]| {
+            let cells = layout.places.iter().map(|place| place.map_or(&gap, |at| &cells[at]));
+            layout::line(cells, &layout.slots)
+        };
+        if self.shown.as_ref() != Some(&layout) {
+            let (names, kinds): (Vec<_>, Vec<_>) =
+                self.columns.iter().map(|each| (each.name.clone(), each.kind.clone())).unzip();
+            let above = if self.shown.is_some() { "\n" } else { "" };
+            let rule = layout::rule(&layout.slots);
+            writeln!(self.out, "{above}{}\n{}\n{rule}", line(&names), line(&kinds))?;
         }
-        Ok(writeln!(self.out, "{}", line.trim_end_matches(' '))?)
+        self.held.drain(..).try_for_each(|row| writeln!(self.out, "{}", line(&row)))?;
+        self.shown = Some(layout);
+        Ok(self.out.flush()?)
     }
 }
 
 impl<W: Write> Sink for Table<W> {
     fn write(&mut self, batch: &RecordBatch) -> Result {
-        let (columns, mut text) = (columns(batch)?, String::new());
+        let (arrays, mut text) = (columns(batch)?, String::new());
+        // More than this cannot show, however many marks its letters have.
+        let most_bytes = self.cell_room.saturating_mul(64);
         for row in 0..batch.num_rows() {
-            let mut line = Vec::with_capacity(columns.len());
-            for ((_, cells), width) in columns.iter().zip(&mut self.widths) {
+            let mut line = Vec::with_capacity(arrays.len());
+            for ((_, cells), column) in arrays.iter().zip(&mut self.columns) {
                 text.clear();
                 cells.text(row, &mut text)?;
-                let cell = shown(if cells.is_null(row) { "NULL" } else { &text });
-                *width = cell.width().max(*width);
+                if text.len() > most_bytes {
+                    text.replace_range(text.floor_char_boundary(most_bytes).., "…");
+                }
+                let is_null = cells.is_null(row);
+                let cell =
+                    if is_null { Cell::styled("NULL", Style::new().dim()) } else { (&text).into() };
+                column.widest_value = column.widest_value.max(cell.width());
                 line.push(cell);
             }
-            if self.held.len() > MEASURED_ROWS {
+            self.held.push(line);
+            if self.held.len() == BLOCK_ROWS {
                 self.release()?;
             }
-            if self.held.is_empty() { self.line(&line)? } else { self.held.push(line) }
         }
         Ok(())
     }
 
     fn finish(&mut self) -> Result {
         self.release()?;
-        Ok(self.out.flush()?)
+        let shown = self.shown.iter().flat_map(|layout| &layout.places).flatten().count();
+        if shown < self.columns.len() {
+            let all = counted(self.columns.len() as u64, "column");
+            say(format_args!("note: {shown} of {all} fit; see --columns and --wide"));
+        }
+        Ok(())
     }
 }
 
-fn shown(text: &str) -> String {
-    let text = terminal::escape(text);
-    if text.width() <= MAX_WIDTH {
-        return text.into_owned();
+impl Column {
+    fn new(field: &Field) -> Self {
+        let values = match field.data_type() {
+            DataType::Dictionary(_, values) => values,
+            other => other,
+        };
+        let is_json = field.extension_type_name() == Some("arrow.json");
+        let kind = if is_json { "json".into() } else { type_name(values) };
+        Self {
+            name: Cell::styled(field.name(), Style::new().bold()),
+            kind: Cell::styled(kind, Style::new().dim()),
+            is_number: values.is_numeric(),
+            is_atom: values.is_primitive(),
+            widest_value: 0,
+        }
     }
-    let mut width = 0;
-    let fits = |c: &char| {
-        width += c.width().unwrap_or(0);
-        width < MAX_WIDTH
-    };
-    text.chars().take_while(fits).chain(['…']).collect()
+
+    fn wanted(&self) -> usize {
+        self.widest_value.max(self.name.width()).max(self.kind.width())
+    }
+
+    fn least(&self) -> usize {
+        self.wanted().min(LEAST_TEXT).max(if self.is_atom { self.widest_value } else { 0 })
+    }
+}
+
+/// A name that is short enough for a header. `info` has the whole type.
+fn type_name(data_type: &DataType) -> String {
+    use DataType::*;
+    match data_type {
+        Boolean => "bool".into(),
+        Utf8 | LargeUtf8 | Utf8View => "string".into(),
+        Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => "binary".into(),
+        Date32 | Date64 => "date".into(),
+        Time32(_) | Time64(_) => "time".into(),
+        Decimal32(digits, scale)
+        | Decimal64(digits, scale)
+        | Decimal128(digits, scale)
+        | Decimal256(digits, scale) => format!("decimal({digits},{scale})"),
+        Dictionary(_, values) => type_name(values),
+        List(item) | LargeList(item) => format!("{}[]", type_name(item.data_type())),
+        FixedSizeList(item, size) => format!("{}[{size}]", type_name(item.data_type())),
+        other => other.to_string().split('(').next().unwrap_or_default().to_lowercase(),
+    }
 }

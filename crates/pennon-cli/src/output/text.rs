@@ -1,4 +1,4 @@
-//! CSV, TSV and JSON Lines.
+//! CSV, TSV, JSON Lines and JSON.
 
 use std::io::Write;
 
@@ -6,16 +6,20 @@ use arrow_array::RecordBatch;
 use arrow_schema::Schema;
 
 use super::{Sink, cell, columns};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::terminal;
 
-/// CSV or TSV. A null is an empty cell.
-pub(crate) struct Delimited<W: Write> {
-    writer: csv::Writer<W>,
+/// CSV or TSV. A null is an empty cell and empty text is `""`, which the `csv` crate cannot tell
+/// apart.
+pub(crate) struct Delimited<W> {
+    out: W,
+    delimiter: u8,
     /// Whether to leave alone what a spreadsheet would run.
     raw: bool,
     on_terminal: bool,
     guarded: u64,
+    /// The row so far, with a delimiter after each cell.
+    line: String,
 }
 
 impl<W: Write> Delimited<W> {
@@ -26,43 +30,52 @@ impl<W: Write> Delimited<W> {
         raw: bool,
         on_terminal: bool,
     ) -> Result<Self> {
-        let writer = csv::WriterBuilder::new().delimiter(delimiter).from_writer(out);
-        let mut this = Self { writer, raw, on_terminal, guarded: 0 };
+        let mut this = Self { out, delimiter, raw, on_terminal, guarded: 0, line: String::new() };
         for field in schema.fields() {
-            this.cell(&mut field.name().clone(), true)?;
+            this.cell(&mut field.name().clone(), true);
         }
         this.end_row()?;
         Ok(this)
     }
 
-    fn cell(&mut self, text: &mut String, is_text: bool) -> Result {
+    fn cell(&mut self, text: &mut String, is_text: bool) {
         if is_text && !self.raw && is_formula(text) {
             text.insert(0, '\'');
             self.guarded += 1;
         }
         let text = if self.on_terminal { terminal::escape(text) } else { text.as_str().into() };
-        self.writer.write_field(text.as_bytes()).map_err(unwrapped)
+        let is_special = |byte| byte == self.delimiter || matches!(byte, b'"' | b'\r' | b'\n');
+        // Outside quotes, an import takes these for padding.
+        let is_padded =
+            text.starts_with(char::is_whitespace) || text.ends_with(char::is_whitespace);
+        if text.is_empty() || is_padded || text.bytes().any(is_special) {
+            self.line.extend(["\"", &text.replace('"', "\"\""), "\""]);
+        } else {
+            self.line += &text;
+        }
+        self.line.push(self.delimiter.into());
     }
 
     fn end_row(&mut self) -> Result {
-        self.writer.write_record(None::<&[u8]>).map_err(unwrapped)
+        self.line.pop();
+        // Readers skip a blank line, which would lose the row of a lone null.
+        self.line += if self.line.is_empty() { "\"\"\n" } else { "\n" };
+        self.out.write_all(self.line.as_bytes())?;
+        self.line.clear();
+        Ok(())
     }
 }
 
-/// Whether a spreadsheet would run this cell.
+/// Whether a spreadsheet would run this cell. Some skip what does not show, and some take the
+/// full-width signs for the plain ones.
 fn is_formula(text: &str) -> bool {
-    let start = text.trim_start();
-    start.starts_with(['=', '@'])
-        || start.starts_with(['+', '-'])
-            && !start[1..].bytes().all(|byte| byte.is_ascii_digit() || byte == b'.')
-}
-
-/// Lets a closed pipe be seen for what it is.
-fn unwrapped(error: csv::Error) -> Error {
-    let message = error.to_string();
-    match error.into_kind() {
-        csv::ErrorKind::Io(error) => error.into(),
-        _ => Error::Failed(message),
+    let is_blank =
+        |c: char| c.is_whitespace() || c.is_control() || matches!(c, '\u{feff}' | '\u{200b}');
+    let mut chars = text.trim_start_matches(is_blank).chars();
+    match chars.next() {
+        Some('=' | '@' | '＝' | '＠') => true,
+        Some('+' | '-' | '＋' | '－') => !chars.all(|c| c.is_ascii_digit() || c == '.'),
+        _ => false,
     }
 }
 
@@ -71,9 +84,13 @@ impl<W: Write> Sink for Delimited<W> {
         let (columns, mut text) = (columns(batch)?, String::new());
         for row in 0..batch.num_rows() {
             for (_, cells) in &columns {
-                text.clear();
-                cells.text(row, &mut text)?;
-                self.cell(&mut text, cells.is_text())?;
+                if cells.is_null(row) {
+                    self.line.push(self.delimiter.into());
+                } else {
+                    text.clear();
+                    cells.text(row, &mut text)?;
+                    self.cell(&mut text, cells.is_text());
+                }
             }
             self.end_row()?;
         }
@@ -81,7 +98,7 @@ impl<W: Write> Sink for Delimited<W> {
     }
 
     fn finish(&mut self) -> Result {
-        self.writer.flush()?;
+        self.out.flush()?;
         if self.guarded > 0 {
             terminal::say(format_args!(
                 "note: put ' before {} that a spreadsheet would run as a formula; --raw does not",

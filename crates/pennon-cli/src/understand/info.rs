@@ -114,7 +114,7 @@ impl Report {
             ("type", column(types.collect())),
             ("size", column(self.sizes.iter().map(|each| size(each.bytes)).collect())),
         ])?;
-        let mut listing = Table::new(out, columns.schema_ref());
+        let mut listing = Table::new(out, columns.schema_ref(), false);
         listing.write(&columns)?;
         listing.finish()
     }

@@ -2,8 +2,12 @@
 
 mod changes;
 mod export;
+mod export_types;
 mod import;
 mod indexes;
+#[cfg(unix)]
+mod interrupt;
+mod messages;
 mod query;
 mod recluster;
 mod search;
@@ -58,6 +62,7 @@ impl Folder {
     fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_pennon"));
         command.current_dir(&self.0).args(line.split(' ').map(|word| word.replace('~', " ")));
+        command.env_remove("COLUMNS").env_remove("CLICOLOR_FORCE");
         command
     }
 

@@ -33,10 +33,11 @@ fn explain_says_how_rows_are_found() {
 #[test]
 fn a_table_is_aligned_and_shows_control_characters_harmlessly() {
     let folder = Folder::with_table("n,te\x07xt,x\n1,日本,\n200,\"\x1b[2J\n\u{9b}\",0.5\n");
-    let expected = r"  n  te\u{7}xt             x
-───  ─────────────────  ────
-  1  日本               NULL
-200  \u{1b}[2J\n\u{9b}   0.5
+    let expected = r"    n  te\u{7}xt                x
+int64  string             float64
+─────  ─────────────────  ───────
+    1  日本                  NULL
+  200  \u{1b}[2J\n\u{9b}      0.5
 ";
     assert_eq!(folder.ok("scan t --format table"), expected);
     let unknown = folder.expect(1, "scan t --columns \x1b").1;
@@ -71,6 +72,8 @@ fn a_closed_pipe_is_no_error() {
 #[case("scan")]
 #[case("take t -1")]
 #[case("export t out.xlsx")]
+#[case("export t out.parquet.gz")]
+#[case("scan t --all --limit 1")]
 #[case("import u first.csv --type age=int8")]
 #[case("import u first.csv --type id=number")]
 #[case("import u first.csv --file-version 0.1")]
@@ -78,8 +81,41 @@ fn wrong_usage_exits_with_2(#[case] line: &str) {
     assert!(Folder::with_table(PEOPLE).expect(2, line).1.starts_with("error: "));
 }
 
-#[rstest]
-fn help_has_an_example(#[values("import", "export", "scan", "take", "count", "info")] verb: &str) {
-    let help = Folder::new().ok(&format!("{verb} --help"));
-    assert!(help.contains(&format!("Example:\n  pennon {verb} ")), "{help}");
+const WIDE: &str = "id,story,a,b,c,when\n\
+    1,once upon a time there was a very long story,10,20,30,2024-01-02\n\
+    2,👩‍👩‍👧 e\u{301}e\u{301} 日本語の長い長い長い長い長い物語です,1,2,3,2024-01-03\n";
+
+/// What a scan prints and says where the output has so many columns.
+fn scan_within(folder: &Folder, columns: usize, flags: &str) -> (String, String) {
+    let mut command = folder.command(&format!("scan t {flags}"));
+    let output = command.env("COLUMNS", columns.to_string()).output().unwrap();
+    assert!(output.status.success());
+    (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
+}
+
+#[test]
+fn a_table_shrinks_text_and_then_leaves_out_the_middle() {
+    let folder = Folder::with_table(WIDE);
+    let expected = "   id  story              …  when
+int64  string             …  date
+─────  ─────────────────  ─  ──────────
+    1  once upon a time…  …  2024-01-02
+    2  👩‍👩‍👧 e\u{301}e\u{301} 日本語の長…  …  2024-01-03
+";
+    let note = "note: 3 of 6 columns fit; see --columns and --wide\n";
+    assert_eq!(scan_within(&folder, 39, "--format table"), (expected.into(), note.into()));
+    assert!(scan_within(&folder, 39, "--wide").0.contains("very long story     10     20"));
+    for columns in (4..90).step_by(5) {
+        let (table, said) = scan_within(&folder, columns, "--format table");
+        let widest = table.lines().map(unicode_width::UnicodeWidthStr::width).max();
+        assert!(widest <= Some(columns), "{columns}: {table}");
+        assert_eq!(said.is_empty(), columns >= 56, "{columns}: {table}");
+    }
+}
+
+#[test]
+fn a_late_long_number_is_shown_whole_under_a_new_header() {
+    let folder = Folder::with_table(&format!("n\n{}1234567890\n", "1\n".repeat(2500)));
+    let table = folder.ok("scan t --format table");
+    assert!(table.ends_with("\n1234567890\n") && table.matches("int64").count() == 2);
 }

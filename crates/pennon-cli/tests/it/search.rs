@@ -13,7 +13,7 @@ fn ids(folder: &Folder, arguments: &str) -> String {
 #[test]
 fn rows_come_best_first() {
     let folder = Folder::with_table(NOTES);
-    folder.fails("search t fox", "unless an INVERTED index");
+    folder.fails("search t fox", "has no full-text index");
     for (arguments, expected) in [
         ("red~hen", "231"),
         ("red~hen --limit 1 --offset 1", "3"),
