@@ -58,7 +58,9 @@ impl Codec {
             (Self::General { compression, inner }, out) => {
                 let mut plain = std::mem::take(&mut scratch.plain);
                 plain.clear();
-                compression.decompress(bytes, &mut plain)?;
+                let in_chunk = more.is_some();
+                let needed = |known: &[u8]| inner.most_bytes(count, in_chunk, known);
+                compression.decompress(bytes, &needed, &mut plain)?;
                 inner.decode(&plain, more, count, ranges, out, scratch)?;
                 scratch.plain = plain;
                 Ok(())
@@ -102,6 +104,33 @@ impl Codec {
                 slots.try_for_each(|slot| self.decode_value(&bytes[slot * width..][..width], out))
             }
             _ => Err(mismatch()),
+        }
+    }
+
+    /// The most bytes that `count` values take in one buffer, headers and padding aside. `known`
+    /// is the start of the buffer: the offsets of text tell more once they are all there.
+    fn most_bytes(&self, count: usize, in_chunk: bool, known: &[u8]) -> usize {
+        match self {
+            Self::Absent => 0,
+            Self::Flat { bits } => count.saturating_mul(*bits).div_ceil(8),
+            Self::Inline { width }
+            | Self::OutOfLine { width, .. }
+            | Self::Rle { width }
+            | Self::Split { width } => count.saturating_mul(width + 1),
+            Self::Variable { large } | Self::Fsst { large, .. } => {
+                let parse = if in_chunk { Stored::in_chunk } else { Stored::in_block };
+                let width = if *large { 8 } else { 4 };
+                let end = parse(known, width, count).map_or(0, |stored| stored.end(width));
+                count.saturating_mul(width).saturating_add(end)
+            }
+            Self::Vector { size, items, .. } => {
+                let count = count.saturating_mul(*size);
+                items.most_bytes(count, in_chunk, &[]).saturating_add(count)
+            }
+            Self::Packed { members } => {
+                count.saturating_mul(members.iter().fold(0, |all, one| one.saturating_add(all)))
+            }
+            Self::General { .. } | Self::VariablePacked { .. } => usize::MAX,
         }
     }
 

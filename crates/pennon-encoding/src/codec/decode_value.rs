@@ -36,7 +36,8 @@ impl Codec {
             {
                 out.reserve(1, bytes.len())?;
                 if !bytes.is_empty() {
-                    compression.decompress(bytes, &mut out.bytes)?;
+                    // Only its frame says how long a value is.
+                    compression.decompress(bytes, &|_| usize::MAX, &mut out.bytes)?;
                 }
                 out.end_value()
             }

@@ -1,7 +1,7 @@
 //! LZ4 and Zstandard frames: the size of the plain bytes, then the compressed ones.
 
 use std::cell::RefCell;
-use std::io::Read;
+use std::io::{self, Read};
 
 use pennon_format::{Error, Result, ensure_intact};
 use zstd::zstd_safe::{CCtx, DCtx, compress_bound, get_error_name};
@@ -12,6 +12,8 @@ use crate::values::{MAX_BYTES, grown};
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 /// LZ4 cannot expand further. A Zstandard frame that claims more gets its room as it earns it.
 const PLAUSIBLE_RATIO: usize = 256;
+/// What a frame may hold beyond its values: headers, padding and a last group of packed values.
+const SLACK: usize = 64 << 10;
 
 thread_local! {
     static COMPRESSOR: RefCell<CCtx<'static>> = RefCell::new(CCtx::create());
@@ -47,8 +49,14 @@ impl Compression {
         Ok(())
     }
 
-    /// Appends the content of `frame` to `out`.
-    pub(crate) fn decompress(self, frame: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    /// Appends the content of `frame` to `out`. `needed` is given the start of the content, and
+    /// says how long all of it can be, as far as that start tells.
+    pub(crate) fn decompress(
+        self,
+        frame: &[u8],
+        needed: &dyn Fn(&[u8]) -> usize,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
         let mut cursor = Cursor::new(frame, "a compressed frame");
         let size = match self {
             Self::Lz4 => Some(cursor.size(4)?),
@@ -70,10 +78,9 @@ impl Compression {
                     .map_err(|code| get_error_name(code).into())
             }
             (Self::Zstd(_), None) => {
-                let limit = size.unwrap_or(MAX_BYTES).min(MAX_BYTES.saturating_sub(start)) as u64;
-                zstd::Decoder::with_buffer(body)
-                    .and_then(|decoder| decoder.take(limit + 1).read_to_end(out))
-                    .map_err(|error| error.to_string())
+                let most = size.unwrap_or(MAX_BYTES).min(MAX_BYTES.saturating_sub(start));
+                let limit = |known: &[u8]| needed(known).saturating_add(SLACK).min(most);
+                expand(body, &limit, out).map_err(|error| error.to_string())
             }
         };
         let written = written.map_err(|cause| {
@@ -88,9 +95,47 @@ impl Compression {
     }
 }
 
+/// Appends the content of a Zstandard stream while it stays within `limit`, and gives its length.
+fn expand(body: &[u8], limit: &dyn Fn(&[u8]) -> usize, out: &mut Vec<u8>) -> io::Result<usize> {
+    let (start, mut decoder) = (out.len(), zstd::Decoder::with_buffer(body)?);
+    loop {
+        let known = &out[start..];
+        let Some(room) = limit(known).checked_sub(known.len()) else {
+            return Err(io::Error::other("it holds more than its values can need"));
+        };
+        if decoder.by_ref().take(room as u64 + 1).read_to_end(out)? <= room {
+            return Ok(out.len() - start);
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::codec::{Codec, Scratch};
+    use crate::values::{FixedValues, Values, VariableValues};
+
+    #[test]
+    fn a_frame_expands_only_as_far_as_its_values_go() {
+        let compression = Compression::Zstd(None);
+        let decode = |inner: Codec, plain: &[u8], out: &mut Values| {
+            let mut frame = Vec::new();
+            compression.compress(plain, &mut frame).unwrap();
+            let (codec, first) = (Codec::General { compression, inner: inner.into() }, 0..1);
+            let first = std::slice::from_ref(&first);
+            codec.decode_chunk(&mut || Ok(&frame), 1, first, out, &mut Scratch::default())
+        };
+        let text = |end: u32| {
+            let plain = [&8u32.to_le_bytes()[..], &end.to_le_bytes(), &vec![0; 1 << 20]].concat();
+            let mut out = Values::Variable(VariableValues::new());
+            decode(Codec::Variable { large: false }, &plain, &mut out)
+        };
+        text(8 + (1 << 20)).unwrap();
+        let numbers = &mut Values::Fixed(FixedValues::new(8));
+        for refused in [text(9), decode(Codec::flat(8), &vec![0; 1 << 20], numbers)] {
+            assert!(refused.unwrap_err().to_string().ends_with("more than its values can need"));
+        }
+    }
 
     #[test]
     fn frames_come_back_and_false_sizes_allocate_nothing() {
@@ -98,11 +143,11 @@ mod tests {
             for plain in [vec![], b"pennant pennant pennon".to_vec(), vec![7; 1 << 20]] {
                 let (mut frame, mut out) = (Vec::new(), vec![1]);
                 compression.compress(&plain, &mut frame).unwrap();
-                compression.decompress(&frame, &mut out).unwrap();
+                compression.decompress(&frame, &|_| MAX_BYTES, &mut out).unwrap();
                 assert_eq!(out[1..], plain);
 
                 frame[3] = 0x7f;
-                let error = compression.decompress(&frame, &mut out).unwrap_err();
+                let error = compression.decompress(&frame, &|_| MAX_BYTES, &mut out).unwrap_err();
                 assert!(matches!(error, Error::Corrupt { .. }) && out.capacity() < 8 << 20);
             }
         }

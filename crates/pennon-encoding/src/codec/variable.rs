@@ -33,6 +33,12 @@ impl<'a> Stored<'a> {
         Ok(Self { offsets, bytes: cursor.rest() })
     }
 
+    /// The last of its offsets, which are `width` bytes wide.
+    pub(super) fn end(&self, width: usize) -> usize {
+        let last = &self.offsets[self.offsets.len() - width..];
+        Cursor::new(last, "an offset").size(width).unwrap_or(usize::MAX)
+    }
+
     /// Offsets out of order pass here, and are caught when the array is finished.
     pub(super) fn decode<T: Word>(
         &self,

@@ -35,10 +35,12 @@ impl Resident {
         fetched: &[Fetched<'_>],
     ) -> Result<Self> {
         let mut resident = Self::default();
-        for ((_, compression), stored) in layout.whole.iter().zip(fetched) {
+        for ((_, frame), stored) in layout.whole.iter().zip(fetched) {
             let mut bytes = Vec::new();
-            match compression {
-                Some(compression) => compression.decompress(stored, &mut bytes)?,
+            match frame {
+                Some(frame) => {
+                    frame.compression.decompress(stored, &|_| frame.needed, &mut bytes)?
+                }
                 None => bytes.extend_from_slice(stored),
             }
             resident.buffers.push(Fetched::Shared(Buffer::from_vec(bytes)));

@@ -18,7 +18,15 @@ use crate::codec::general::Compression;
 pub struct ArrayLayout {
     pub(super) root: Node,
     /// The buffers that are of use only as a whole: frames, and the parts of a dictionary.
-    pub(super) whole: Vec<(BufferRange, Option<Compression>)>,
+    pub(super) whole: Vec<(BufferRange, Option<Frame>)>,
+}
+
+/// How a buffer is compressed.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Frame {
+    pub(super) compression: Compression,
+    /// The bytes that its entries can take.
+    pub(super) needed: usize,
 }
 
 #[derive(Debug)]
@@ -131,7 +139,7 @@ impl DeepSizeOf for ArrayLayout {
 
 struct Parser<'a> {
     buffer_sizes: &'a [u64],
-    whole: Vec<(BufferRange, Option<Compression>)>,
+    whole: Vec<(BufferRange, Option<Frame>)>,
     in_dictionary: bool,
 }
 
@@ -175,6 +183,12 @@ impl Parser<'_> {
             Kind::Binary(binary) => {
                 let positions = self.plain(binary.indices.as_deref(), entries, 64)?;
                 let bytes = self.plain(binary.bytes.as_deref(), 0, 8)?;
+                if let Place::Resident(at) = bytes.place
+                    && let Some(frame) = &mut self.whole[at].1
+                {
+                    // Every value ends below the mark of a null.
+                    frame.needed = usize::try_from(binary.null_adjustment).unwrap_or(usize::MAX);
+                }
                 let limit = match bytes.place {
                     Place::Stored(buffer) => self.buffer_sizes[buffer],
                     Place::Resident(_) => u64::MAX,
@@ -228,7 +242,7 @@ impl Parser<'_> {
             bits == 1 || bits > 0 && bits.is_multiple_of(8),
             "its values have {bits} bits"
         );
-        product(entries, bits)?;
+        let needed = usize::try_from(product(entries, bits)?.div_ceil(8)).unwrap_or(usize::MAX);
         let compression = match message.compression.as_ref().map(|setting| setting.scheme.as_str())
         {
             None | Some("none") => None,
@@ -240,14 +254,11 @@ impl Parser<'_> {
                 )));
             }
         };
-        Ok(Flat { bits, place: self.place(message.buffer.as_ref(), compression)? })
+        let frame = compression.map(|compression| Frame { compression, needed });
+        Ok(Flat { bits, place: self.place(message.buffer.as_ref(), frame)? })
     }
 
-    fn place(
-        &mut self,
-        buffer: Option<&pb::Buffer>,
-        compression: Option<Compression>,
-    ) -> Result<Place> {
+    fn place(&mut self, buffer: Option<&pb::Buffer>, frame: Option<Frame>) -> Result<Place> {
         let pb::Buffer { buffer_index, buffer_type } = buffer.copied().unwrap_or_default();
         if buffer_type != 0 {
             return Err(Error::unsupported(
@@ -258,10 +269,10 @@ impl Parser<'_> {
         let size = self.buffer_sizes.get(buffer);
         let size =
             *size.ok_or_else(|| Error::corrupt(format_args!("it has no buffer {buffer}")))?;
-        if compression.is_none() && !self.in_dictionary {
+        if frame.is_none() && !self.in_dictionary {
             return Ok(Place::Stored(buffer));
         }
-        self.whole.push((BufferRange::new(buffer, 0..size), compression));
+        self.whole.push((BufferRange::new(buffer, 0..size), frame));
         Ok(Place::Resident(self.whole.len() - 1))
     }
 }
