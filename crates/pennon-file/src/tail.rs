@@ -29,6 +29,7 @@ pub(crate) struct Tail {
     bytes: Vec<u8>,
     start: u64,
     footer: Footer,
+    version: FileVersion,
     descriptor: Range<u64>,
     pub(crate) rows: u64,
     pub(crate) sealed: bool,
@@ -41,7 +42,8 @@ struct Footer {
     global_table: u64,
     global_buffers: u32,
     columns: u32,
-    version: FileVersion,
+    /// The major and the minor number.
+    version: (u32, u32),
 }
 
 /// The part of a `FileDescriptor` that opening needs; the schema is parsed only on request.
@@ -66,8 +68,12 @@ impl Footer {
             global_table: cursor.u64()?,
             global_buffers: cursor.u32()?,
             columns: cursor.u32()?,
-            version: FileVersion::from_numbers(cursor.u16()?.into(), cursor.u16()?.into())?,
+            version: (cursor.u16()?.into(), cursor.u16()?.into()),
         };
+        // Under a seal, an unknown version may be damage, which the checksum will tell.
+        if !bytes[..bytes.len() - FOOTER_SIZE].ends_with(SEAL_TAG) {
+            footer.version()?;
+        }
         let end_of = |table: u64, count: u32| table.saturating_add(ENTRY_SIZE * u64::from(count));
         ensure_intact!(
             footer.first_column <= footer.column_table
@@ -79,11 +85,15 @@ impl Footer {
         );
         Ok(footer)
     }
+
+    fn version(&self) -> Result<FileVersion> {
+        FileVersion::from_numbers(self.version.0, self.version.1)
+    }
 }
 
 impl Tail {
     pub(crate) fn version(&self) -> FileVersion {
-        self.footer.version
+        self.version
     }
 
     pub(crate) fn columns(&self) -> u32 {
@@ -163,6 +173,7 @@ impl Tail {
                 )));
             }
         }
+        self.version = self.footer.version()?;
         ensure_intact!(!self.descriptor.is_empty(), "the file descriptor is missing");
         let head: DescriptorHead =
             decode(self.slice(self.descriptor.clone())?, "the file descriptor")?;
@@ -201,7 +212,8 @@ impl Task for ReadTail {
         let bytes = [more, &self.bytes[..]].concat();
         let footer = Footer::parse(&bytes, self.file_size)?;
         let start = self.file_size.saturating_sub(bytes.len() as u64);
-        let mut tail = Tail { bytes, start, footer, descriptor: 0..0, rows: 0, sealed: false };
+        let (version, descriptor, rows, sealed) = Default::default();
+        let mut tail = Tail { bytes, start, footer, version, descriptor, rows, sealed };
 
         let mut first = footer.first_column;
         if start <= footer.global_table {

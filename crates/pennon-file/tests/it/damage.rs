@@ -59,7 +59,8 @@ fn no_flipped_bit_changes_an_answer(#[case] data_type: DataType, #[values(0, 1, 
         file.bytes[at] ^= bit;
         match file.read_range(0..12) {
             Ok(read) => assert_same(&read, &array, format_args!("byte {at}")),
-            Err(_) => noticed += 1,
+            Err(Error::Corrupt { .. }) => noticed += 1,
+            Err(other) => panic!("byte {at}: {other:?}"),
         }
         assert!(file.open().map_or(true, |reader| reader.has_checksums()), "byte {at}");
         file.bytes[at] ^= bit;
