@@ -26,12 +26,14 @@ pub(crate) fn seal(file: &mut [u8], end: usize) {
     file[end - 4..end].copy_from_slice(&sum.to_le_bytes());
 }
 
+/// The record at the end of `bytes`, if there is one.
+pub(crate) fn record(bytes: &[u8]) -> Option<&[u8; RECORD_SIZE]> {
+    bytes.last_chunk().filter(|record| record.starts_with(TAG))
+}
+
 /// Checks the record that ends at `end`, and returns whether there is one.
 pub(crate) fn verify(file: &[u8], end: usize) -> Result<bool> {
-    let Some(record) = file[..end].last_chunk::<RECORD_SIZE>().filter(|r| r.starts_with(TAG))
-    else {
-        return Ok(false);
-    };
+    let Some(record) = record(&file[..end]) else { return Ok(false) };
     let sum = crc32c_of(&[&file[..end - 4], &file[end..]]);
     ensure_intact!(record[12..] == sum.to_le_bytes(), "the checksum does not match");
     Ok(true)

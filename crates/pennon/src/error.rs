@@ -111,6 +111,16 @@ impl Error {
         Self::Conflict { message: format!("{table}: {reason}"), retryable }
     }
 
+    /// Says how to go on, if this is damage to the newest manifest.
+    #[cold]
+    pub(crate) fn with_way_back(mut self) -> Self {
+        if let Self::Corrupt { message } = &mut self {
+            *message += "; `verify` finds the newest intact version, which can be opened by its \
+                         number and restored";
+        }
+        self
+    }
+
     /// The failure of an Arrow kernel that moves values. Its input is sound, so only size is left.
     #[cold]
     pub(crate) fn too_large(error: ArrowError) -> Self {

@@ -1,10 +1,12 @@
 //! Finds and loads a table's manifests.
 
 use bytes::Bytes;
+use futures::future::join;
 use pennon_io::Store;
 use pennon_table::layout::{Naming, VERSIONS_DIR};
 use pennon_table::{Committed, Manifest};
 
+use crate::versions::{Survey, read_hint};
 use crate::{Error, Result};
 
 /// One version, as it is stored.
@@ -45,8 +47,14 @@ impl History {
         }))
     }
 
+    /// Fails if there is no table, or if its newest manifest is missing.
     pub(crate) async fn require(store: &Store) -> Result<Self> {
-        Self::list(store).await?.ok_or_else(|| no_table(store))
+        let (hint, listed) = join(read_hint(store), Self::list(store)).await;
+        let mut listed = listed?;
+        if hint > listed.as_ref().map(Self::latest) {
+            listed = Box::pin(Survey::after(store, hint)).await?.into_history(store)?;
+        }
+        listed.ok_or_else(|| no_table(store))
     }
 
     pub(crate) fn latest(&self) -> u64 {
@@ -57,19 +65,40 @@ impl History {
 impl Version {
     /// `None` if there is no such manifest.
     pub(crate) async fn load(store: &Store, naming: Naming, number: u64) -> Result<Option<Self>> {
-        let path = naming.manifest_path(number);
-        let Some(bytes) = read_if_present(store, &path).await? else { return Ok(None) };
-        let manifest =
-            Manifest::decode(bytes.clone()).map_err(|e| e.within(store.locate(&path)))?;
-        if manifest.version() != number {
-            let message = format!("it holds version {}, not {number}", manifest.version());
-            return Err(Error::corrupt(store.locate(&path), message));
-        }
-        Ok(Some(Self { manifest, naming, bytes }))
+        let bytes = read_if_present(store, &naming.manifest_path(number)).await?;
+        bytes.map(|bytes| Self::decode(store, naming, number, bytes)).transpose()
     }
 
-    /// `None` if there is no table.
+    pub(crate) fn decode(store: &Store, naming: Naming, number: u64, bytes: Bytes) -> Result<Self> {
+        let path = || store.locate(&naming.manifest_path(number));
+        let manifest = Manifest::decode(bytes.clone()).map_err(|error| error.within(path()))?;
+        if manifest.version() != number {
+            let message = format!("it holds version {}, not {number}", manifest.version());
+            return Err(Error::corrupt(path(), message));
+        }
+        Ok(Self { manifest, naming, bytes })
+    }
+
+    /// `None` if there is no table. Fails if the newest manifest is missing.
     pub(crate) async fn latest(store: &Store) -> Result<Option<Self>> {
+        let (hint, listed) = join(read_hint(store), Self::last_listed(store)).await;
+        let listed = listed?;
+        if hint <= listed.as_ref().map(|listed| listed.manifest.version()) {
+            return Ok(listed);
+        }
+        let survey = Box::pin(Survey::after(store, hint)).await?;
+        let Some(history) = survey.into_history(store)? else { return Ok(None) };
+        match Self::newest_of(store, &history).await? {
+            None => Self::last_listed(store).await,
+            newest => Ok(newest),
+        }
+    }
+
+    async fn newest_of(store: &Store, history: &History) -> Result<Option<Self>> {
+        Self::load(store, history.naming, history.latest()).await.map_err(Error::with_way_back)
+    }
+
+    async fn last_listed(store: &Store) -> Result<Option<Self>> {
         // Between the listing and the read, others may commit and clean up.
         let mut missed = None;
         while let Some(history) = History::recent(store).await? {
@@ -77,7 +106,7 @@ impl Version {
                 let path = store.locate(&history.naming.manifest_path(history.latest()));
                 return Err(Error::corrupt(path, "it is listed, but cannot be read"));
             }
-            if let Some(version) = Self::load(store, history.naming, history.latest()).await? {
+            if let Some(version) = Self::newest_of(store, &history).await? {
                 return Ok(Some(version));
             }
         }
@@ -90,9 +119,7 @@ impl Version {
                 return Ok(version);
             }
         }
-        let latest = History::require(store).await?.latest();
-        let message = format!("{store}: version {number} was not found; the latest is {latest}");
-        Err(Error::NotFound { message })
+        Err(no_version(store, number, History::require(store).await?.latest()))
     }
 
     /// The transaction that made this version, if it was recorded and is still there.
@@ -122,6 +149,11 @@ pub(crate) async fn read_if_present(store: &Store, path: &str) -> Result<Option<
 
 pub(crate) fn no_table(store: &Store) -> Error {
     Error::NotFound { message: format!("{store}: no table was found here") }
+}
+
+pub(crate) fn no_version(store: &Store, number: u64, latest: u64) -> Error {
+    let message = format!("{store}: version {number} was not found; the latest is {latest}");
+    Error::NotFound { message }
 }
 
 pub(crate) fn already_exists(store: &Store) -> Error {

@@ -48,6 +48,7 @@ mod session;
 mod take;
 mod tasks;
 mod upkeep;
+mod verify;
 mod versions;
 mod write;
 
@@ -89,5 +90,6 @@ pub use upkeep::{
     Maintain, Maintained, RecordedRewrite, RemapIndexes, RemapPlan, RemapTask, RewriteHistory,
     RewriteKind, RunRemap, TrimHistory, UpkeepKind, UpkeepStep,
 };
+pub use verify::{Damage, DamagedRows, FileKind, Verification, Verify};
 pub use versions::{Restore, Tag, Tags};
 pub use write::{Source, Write, WriteMode};

@@ -116,6 +116,11 @@ impl DeletionFile {
         self.message.inline.as_deref()
     }
 
+    /// Whether the content has a checksum, as that of the files which pennon writes does.
+    pub fn has_checksum(content: &[u8]) -> bool {
+        checksum::record(content).is_some()
+    }
+
     /// Decodes the content, and checks it against the fragment's row counts.
     pub fn decode(&self, mut content: &[u8]) -> Result<DeletionVector> {
         let (expected, rows) = (self.deleted_rows(), self.physical_rows);

@@ -69,6 +69,14 @@ impl Manifest {
         self.header.version
     }
 
+    /// This version under the number of a later one whose manifest is lost, as the base of the
+    /// restore that follows it. It must not be stored.
+    #[must_use]
+    pub fn standing_in_for(mut self, version: u64) -> Self {
+        self.header.version = version;
+        self
+    }
+
     /// The table's schema.
     pub fn schema(&self) -> &Arc<Schema> {
         &self.schema

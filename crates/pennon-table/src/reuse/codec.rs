@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use pennon_format::{Error, FragmentId, Result, ensure_intact};
+use pennon_format::{Error, FragmentId, Result, crc32c, ensure_intact};
 use prost::encoding::{WireType, encode_key, encode_varint};
 use roaring::RoaringBitmap;
 
@@ -11,11 +11,13 @@ use super::{FragReuseLedger, FragmentDigest, RowMap, Transition, Unknown, part};
 use crate::{IndexEntry, wire};
 
 pub(super) const TYPE_URL: &str = "/lance.table.FragmentReuseIndexDetails";
+/// pennon's field of `ExternalFile`: the CRC-32C of the content, as four bytes.
+pub(super) const CHECKSUM: u32 = 1000;
 
 pub(super) enum Envelope<'a> {
     Inline(&'a [u8]),
-    /// A file in the entry's folder, and the part of it.
-    External(&'a str, Range<u64>),
+    /// A file in the entry's folder, the part of it, and that part's checksum.
+    External(&'a str, Range<u64>, Option<&'a [u8]>),
 }
 
 pub(super) fn envelope(entry: &IndexEntry) -> Result<Envelope<'_>> {
@@ -40,24 +42,30 @@ pub(super) fn envelope(entry: &IndexEntry) -> Result<Envelope<'_>> {
 }
 
 fn external(mut message: &[u8]) -> Result<Envelope<'_>> {
-    let (mut path, mut offset, mut size) = ("", 0u64, 0);
+    let (mut path, mut offset, mut size, mut checksum) = ("", 0u64, 0, None);
     while let Some(field) = wire::next(&mut message)? {
         match field.number {
             1 => path = field.text()?,
             2 => offset = field.varint()?,
             3 => size = field.varint()?,
+            number if number == u64::from(CHECKSUM) => checksum = Some(field.bytes()?),
             _ => {}
         }
     }
     let end = offset.checked_add(size).ok_or_else(|| Error::corrupt("its size overflows"))?;
-    Ok(Envelope::External(path, offset..end))
+    Ok(Envelope::External(path, offset..end, checksum))
 }
 
 pub(super) fn content(entry: &IndexEntry, file: Option<&Bytes>) -> Result<Bytes> {
     match (envelope(entry)?, file) {
         (Envelope::Inline(content), _) => Ok(Bytes::copy_from_slice(content)),
-        (Envelope::External(_, range), Some(file)) => part(file, range),
-        (Envelope::External(path, _), None) => {
+        (Envelope::External(_, range, checksum), Some(file)) => {
+            let content = part(file, range)?;
+            let fits = |stored: &[u8]| stored == crc32c(&content).to_le_bytes();
+            ensure_intact!(checksum.is_none_or(fits), "its file fails its checksum");
+            Ok(content)
+        }
+        (Envelope::External(path, ..), None) => {
             Err(Error::unsupported(format_args!("its file {path:?} was not loaded")))
         }
     }

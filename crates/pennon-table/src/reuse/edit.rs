@@ -6,7 +6,7 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 use foldhash::HashSet;
-use pennon_format::{Error, Result};
+use pennon_format::{Error, Result, crc32c};
 use roaring::{MultiOps, RoaringBitmap};
 use uuid::Uuid;
 
@@ -205,6 +205,7 @@ impl NewHistory {
             let mut external = Vec::new();
             wire::put(1, FILE_NAME.as_bytes(), &mut external);
             wire::put_number(3, content.len() as u64, &mut external);
+            wire::put(codec::CHECKSUM, &crc32c(&content).to_le_bytes(), &mut external);
             wire::put(2, &external, &mut envelope);
             file = Some((format!("{}/{FILE_NAME}", layout::index_folder(id)), content));
         }

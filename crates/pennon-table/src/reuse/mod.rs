@@ -49,9 +49,14 @@ impl FragReuseLedger {
     /// The file that [`of`](Self::of) needs, if the history is too large for the manifest.
     pub fn external_file(manifest: &Manifest) -> Result<Option<Location<'_>>> {
         let Some(entry) = entry_of(manifest)? else { return Ok(None) };
-        let codec::Envelope::External(path, _) = codec::envelope(&entry)? else { return Ok(None) };
+        let codec::Envelope::External(path, ..) = codec::envelope(&entry)? else { return Ok(None) };
         let folder = manifest.locate_index(&entry)?;
         Ok(Some(Location { path: layout::below(&folder.path, path)?, ..folder }))
+    }
+
+    /// Whether the history of `entry` is in a file that has a checksum.
+    pub fn has_checksum(entry: &IndexEntry) -> bool {
+        matches!(codec::envelope(entry), Ok(codec::Envelope::External(.., Some(_))))
     }
 
     /// The history of a version. `external` is the whole of its

@@ -113,6 +113,11 @@ impl Committed {
         Ok(Self(message))
     }
 
+    /// Whether it was read from a file with a checksum, as those that pennon writes have.
+    pub fn has_checksum(&self) -> bool {
+        self.0.checksum_version != 0
+    }
+
     /// The format's `Transaction` message, with the fields that pennon knows.
     pub fn to_bytes(&self) -> Vec<u8> {
         self.0.encode_to_vec()

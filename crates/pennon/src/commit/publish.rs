@@ -13,7 +13,7 @@ const PAUSES: [u64; 5] = [25, 50, 100, 200, 400];
 
 /// Tries to create the manifest. False if another writer has taken its number. After any error but
 /// [`Error::CommitUnknown`], it is certain that the manifest is not there.
-pub(super) async fn publish(store: &Store, next: &Version) -> Result<bool> {
+pub(crate) async fn publish(store: &Store, next: &Version) -> Result<bool> {
     let version = next.manifest.version();
     let path = next.naming.manifest_path(version);
     store.check_put_if_absent().await?;

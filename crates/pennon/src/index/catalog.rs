@@ -127,13 +127,22 @@ impl Index {
         Ok(Self { name, field, kind, unusable, misfit, segments, coverage })
     }
 
-    /// Names an index beside a damaged or missing file, whose path has only a segment's UUID.
+    /// Names an index beside a damaged or missing file, whose path has only a segment's UUID, and
+    /// says how to go on.
     pub(crate) fn blame(name: &str, mut error: Error) -> Error {
         if let Error::Corrupt { message } | Error::NotFound { message } = &mut error {
-            *message = format!("index {name:?}: {message}");
+            *message = format!("index {name:?}: {message}; drop the index, or create it again");
         }
         error
     }
+}
+
+/// Says how to go on without the file of the reuse history.
+fn lost_history(mut error: Error) -> Error {
+    if let Error::Corrupt { message } | Error::NotFound { message } = &mut error {
+        *message += "; all indexes depend on this file, so drop them all and create them again";
+    }
+    error
 }
 
 /// What stands against using an index, whose `first` entry is given, for the sake of `entry`.
@@ -173,11 +182,15 @@ impl Dataset {
         if let Some(ledger) = folder.get(0) {
             return Ok(ledger);
         }
-        let external = match file {
-            Some(Location { base, path }) => Some(self.store_at(base)?.read(&path).await?),
-            None => None,
+        let ledger = match file {
+            None => FragReuseLedger::of(manifest, None).map_err(blame)?,
+            Some(Location { base, path }) => {
+                let store = self.store_at(base)?;
+                let content = store.read(&path).await.map_err(|e| lost_history(e.into()))?;
+                FragReuseLedger::of(manifest, Some(&content))
+                    .map_err(|error| lost_history(error.within(store.locate(&path)).into()))?
+            }
         };
-        let ledger = FragReuseLedger::of(manifest, external.as_ref()).map_err(blame)?;
         let bytes = ledger.deep_size_of();
         Ok(folder.keep(0, ledger, bytes))
     }

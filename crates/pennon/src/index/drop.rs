@@ -1,12 +1,12 @@
 //! Drops an index. Its files stay until a cleanup.
 
 use futures::future::BoxFuture;
-use pennon_table::Operation;
+use pennon_table::{IndexEntry, Operation};
 
 use super::recipe::named;
 use super::{IndexChange, IndexesChanged};
 use crate::commit::{Change, Retries};
-use crate::{Dataset, Result};
+use crate::{Dataset, Error, Result};
 
 /// Commits when awaited. Made by [`Dataset::drop_index`].
 #[derive(Debug)]
@@ -38,12 +38,32 @@ impl DropIndex {
         self
     }
 
+    /// The entries to remove. A reuse history that cannot be read goes with the last index.
+    async fn entries(&self, base: &Dataset) -> Result<Vec<IndexEntry>> {
+        let damage = match base.catalog().await {
+            Err(damage @ (Error::Corrupt { .. } | Error::NotFound { .. })) => damage,
+            catalog => {
+                let catalog = catalog?;
+                let segments = &named(base, &catalog, &self.name)?.segments;
+                return Ok(segments.iter().map(|segment| segment.entry.clone()).collect());
+            }
+        };
+        let all = base.manifest().indices().map_err(|error| base.blame(error))?;
+        let is_named = |entry: &IndexEntry| entry.name() == self.name;
+        let (mut removed, rest): (Vec<_>, Vec<_>) = all.into_iter().partition(is_named);
+        if removed.is_empty() {
+            return Err(damage);
+        } else if rest.iter().all(IndexEntry::is_fragment_reuse) {
+            removed.extend(rest);
+        }
+        Ok(removed)
+    }
+
     async fn run(&self, change: Change) -> Result<IndexesChanged> {
-        let (base, catalog) = (change.base(), change.base().catalog().await?);
-        let segments = &named(base, &catalog, &self.name)?.segments;
+        let base = change.base();
+        let removed = self.entries(base).await?;
         let mut index = IndexChange::new(base, &self.name, Vec::new());
-        index.segments_removed = segments.len() as u64;
-        let removed = segments.iter().map(|segment| segment.entry.clone()).collect();
+        index.segments_removed = removed.iter().filter(|entry| !entry.is_system()).count() as u64;
         let operation = Operation::replace_segments(removed, Vec::new());
         let dataset = match self.dry_run {
             true => change.commit(operation).rehearse().await.map(|_| base.clone())?,

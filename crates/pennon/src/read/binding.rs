@@ -89,7 +89,7 @@ fn part_in(file: &FileColumns, field: &Field) -> Option<Field> {
 }
 
 /// `field` with only the leaves that are `kept`, if any is.
-pub(super) fn part_with(field: &Field, kept: &dyn Fn(FieldId) -> bool) -> Option<Field> {
+pub(crate) fn part_with(field: &Field, kept: &dyn Fn(FieldId) -> bool) -> Option<Field> {
     if field.shape() == FieldShape::Leaf {
         return kept(field.id).then(|| field.clone());
     }

@@ -14,6 +14,7 @@ mod projection;
 mod rows;
 
 pub(crate) use self::assemble::assemble;
+pub(crate) use self::binding::part_with;
 pub(crate) use self::columns::{
     CREATED_AT, Column, Columns, Leaves, ROW_ADDRESS, ROW_ID, SYSTEM_COLUMNS, UPDATED_AT, resolve,
 };

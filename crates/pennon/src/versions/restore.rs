@@ -6,6 +6,7 @@ use futures::future::BoxFuture;
 use pennon_table::Operation;
 
 use super::Pin;
+use super::rescue::rescue;
 use crate::commit::{Change, Retries};
 use crate::history::Version;
 use crate::{Dataset, Error, Result};
@@ -20,7 +21,8 @@ pub struct Restore {
 
 impl Dataset {
     /// Commits this version's rows, schema, indexes and config again, as the table's newest
-    /// version. No data is copied, and the versions in between stay.
+    /// version. No data is copied, and the versions in between stay. It works even if the newest
+    /// manifest is damaged or missing.
     pub fn restore(&self) -> Restore {
         Restore { target: self.clone(), message: None }
     }
@@ -45,7 +47,16 @@ impl Restore {
             commit.config.restored = Some(restored.clone());
             commit.message(self.message.clone()).into_future()
         };
-        Change::redo(&target.checkout_latest().await?, Retries::default(), commit).await
+        let latest = match target.checkout_latest().await {
+            Err(Error::Corrupt { .. }) => {
+                match Box::pin(rescue(target, &restored, self.message.clone())).await? {
+                    Some(rescued) => return Ok(rescued),
+                    None => target.checkout_latest().await?,
+                }
+            }
+            latest => latest?,
+        };
+        Change::redo(&latest, Retries::default(), commit).await
     }
 }
 

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-use bytes::Bytes;
 use chrono::{DateTime, SecondsFormat, Utc};
 use pennon_io::Store;
 use serde_json::{Map, Value};
 
 use super::Pin;
-use super::refs::Ref;
+use super::refs::{Ref, encode};
 use crate::history::{History, Version, read_if_present};
 use crate::{Dataset, Error, Result};
 
@@ -40,6 +39,24 @@ pub struct Tag {
 impl Tag {
     pub(super) async fn read(store: &Store, name: &str) -> Result<Self> {
         Self::parse(&require(store, name).await?)
+    }
+
+    /// The names of all tags, readable or not.
+    pub(crate) async fn names(store: &Store) -> Result<Vec<String>> {
+        Ref::names(store, FOLDER).await
+    }
+
+    pub(crate) fn path(name: &str) -> String {
+        format!("{FOLDER}/{name}.json")
+    }
+
+    /// One of [`Self::names`], with the size of its file and whether that has a checksum.
+    pub(crate) async fn read_if_present(
+        store: &Store,
+        name: &str,
+    ) -> Result<Option<(Self, u64, bool)>> {
+        let parse = |stored: Ref| Ok((Self::parse(&stored)?, stored.size, stored.has_checksum));
+        Ref::read(store, FOLDER, name.into()).await?.map(parse).transpose()
     }
 
     fn parse(stored: &Ref) -> Result<Self> {
@@ -165,7 +182,7 @@ fn path_of(name: &str, also: &str) -> Result<String> {
     } else if name.ends_with(".lock") {
         "it may not end in \".lock\""
     } else {
-        return Ok(format!("{FOLDER}/{name}.json"));
+        return Ok(Tag::path(name));
     };
     Err(Error::invalid(format_args!("{name:?} is no valid tag name: {fault}")))
 }
@@ -189,8 +206,4 @@ fn pointing_at(target: &Version) -> Map<String, Value> {
         ("manifestSize".into(), target.bytes.len().into()),
         ("updatedAt".into(), Utc::now().to_rfc3339_opts(SecondsFormat::Nanos, true).into()),
     ])
-}
-
-fn encode(entries: Map<String, Value>) -> Bytes {
-    format!("{:#}", Value::Object(entries)).into()
 }

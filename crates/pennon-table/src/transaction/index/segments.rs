@@ -38,11 +38,14 @@ impl CreateIndex {
         if self.added.is_empty() && self.removed.is_empty() {
             invalid!("at least one index segment is required");
         }
-        if let Some(entry) = self.added.iter().chain(&self.removed).find(|e| e.is_system()) {
-            invalid!("the index name {:?} is reserved", entry.name());
-        }
         let is_removed = |entry: &IndexEntry| self.removed.iter().any(|old| old.id() == entry.id());
         let kept = || existing.iter().filter(|entry| !is_removed(entry));
+        // The reuse history may go with the last index, which is the way out if it is damaged.
+        let is_last = self.added.is_empty() && kept().next().is_none();
+        let removed = self.removed.iter().filter(|old| !(is_last && old.is_fragment_reuse()));
+        if let Some(entry) = self.added.iter().chain(removed).find(|entry| entry.is_system()) {
+            invalid!("the index name {:?} is reserved", entry.name());
+        }
         let mut ids: BTreeSet<_> = kept().map(IndexEntry::id).collect();
         for new in &self.added {
             let (id, name, version) = (new.id(), new.name(), new.dataset_version());
