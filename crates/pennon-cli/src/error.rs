@@ -100,7 +100,6 @@ impl Error {
     }
 
     /// This, to pass through another library's errors. `from` finds it there again.
-    #[allow(dead_code)]
     pub fn boxed(self) -> Box<dyn StdError + Send + Sync> {
         Box::new(Carried(self))
     }

@@ -68,7 +68,6 @@ pub(crate) fn check() -> Result {
 
 /// Runs `work` on a thread that an interruption does not wait for, so it must own nothing that
 /// needs tidying.
-#[allow(dead_code)]
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {

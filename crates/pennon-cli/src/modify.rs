@@ -43,30 +43,33 @@ pub(crate) async fn upsert(args: args::Upsert) -> Result {
     if on.is_none() && table.stored_schema().primary_key().is_empty() {
         return Err(Error::Usage("the table has no primary key; name a key with --on".into()));
     }
-    let input = import::Input::new(files, args.format, &args.text, Some(&*table.schema()?))?;
-    let mut merge = table.merge_insert(input.rows).write_mode(match args.write_mode {
-        Rewrite::Auto => MergeMode::Auto,
-        Rewrite::Rows => MergeMode::RewriteRows,
-        Rewrite::Columns => MergeMode::RewriteColumns,
-    });
-    if let Some(on) = on {
-        merge = merge.on(on);
-    }
-    if !args.update_only {
-        merge = merge.when_not_matched_insert_all();
-    }
-    merge = match &args.update_if {
-        Some(condition) => merge.when_matched_update_if(condition),
-        None if args.insert_only => merge,
-        None => merge.when_matched_update_all(),
+    let input = import::Input::open(files, args.format, &args.text, Some(table.schema()?)).await?;
+    let merge = async |rows: import::Rows| {
+        let mut merge = table.merge_insert(rows).write_mode(match args.write_mode {
+            Rewrite::Auto => MergeMode::Auto,
+            Rewrite::Rows => MergeMode::RewriteRows,
+            Rewrite::Columns => MergeMode::RewriteColumns,
+        });
+        if let Some(on) = on.clone() {
+            merge = merge.on(on);
+        }
+        if !args.update_only {
+            merge = merge.when_not_matched_insert_all();
+        }
+        merge = match &args.update_if {
+            Some(condition) => merge.when_matched_update_if(condition),
+            None if args.insert_only => merge,
+            None => merge.when_matched_update_all(),
+        };
+        merge = match &args.delete_missing_if {
+            Some(condition) => merge.when_not_matched_by_source_delete_if(condition),
+            None if args.delete_missing => merge.when_not_matched_by_source_delete(),
+            None => merge,
+        };
+        Ok(attempt.signed(merge, MergeInsert::commit_message).dry_run(attempt.dry_run).await?)
     };
-    merge = match &args.delete_missing_if {
-        Some(condition) => merge.when_not_matched_by_source_delete_if(condition),
-        None if args.delete_missing => merge.when_not_matched_by_source_delete(),
-        None => merge,
-    };
-    let merge = attempt.signed(merge, MergeInsert::commit_message).dry_run(attempt.dry_run);
-    let done = merge.await.map_err(import::failure)?;
+    let done = input.feed(merge).await?;
+    input.report()?;
 
     let parts = [
         (attempt.verb("update", "updated"), done.updated),

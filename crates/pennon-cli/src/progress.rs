@@ -96,7 +96,6 @@ impl Meter {
         Self::new(stage, Unit::Rows, total)
     }
 
-    #[allow(dead_code)]
     pub fn bytes(stage: &'static str, total: Option<u64>) -> Self {
         Self::new(stage, Unit::Bytes, total)
     }

@@ -27,10 +27,11 @@ use crate::format::{Compression, FileFormat};
   pennon import flights.lance flights.csv
   pennon scan flights.lance --where \"dest = 'SFO'\" --limit 5")]
 pub(crate) enum Command {
-    /// Write Parquet, Arrow, CSV, TSV or JSON Lines files into a table, as one commit
+    /// Write Parquet, Arrow, CSV, TSV or JSON files into a table, as one commit
     #[command(after_help = "Example:
   pennon import flights.lance flights.csv
-  pennon import flights.lance may.parquet june.parquet --mode append")]
+  pennon import flights.lance may.parquet june.parquet --mode append
+  pennon import sales.lance exports/ --decimal comma --date-order dmy --dry-run")]
     Import(Import),
     /// Write a table's rows to a Parquet, Arrow, CSV, TSV or JSON file
     #[command(after_help = "Example:

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use arrow_schema::{DataType, TimeUnit};
 use chrono::Utc;
+use encoding_rs::Encoding;
 
 pub(super) fn delimiter(text: &str) -> Result<u8, &'static str> {
     match text.as_bytes() {
@@ -12,6 +13,11 @@ pub(super) fn delimiter(text: &str) -> Result<u8, &'static str> {
         &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
         _ => Err("give one ASCII character other than a quote, or \"tab\""),
     }
+}
+
+pub(super) fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(name.as_bytes())
+        .ok_or("give a name such as utf-8, utf-16le, windows-1252, latin2, shift_jis or gbk")
 }
 
 pub(super) fn column_type(text: &str) -> Result<(String, DataType), String> {

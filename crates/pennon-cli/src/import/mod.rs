@@ -1,52 +1,41 @@
 //! `import`: reads files into one commit.
-//!
-//! The columns and their types are settled before any row is written. Text files are read whole
-//! for that and then read again, so a value on the last line counts as much as one on the first,
-//! and memory holds one batch at a time.
 
+mod block;
 mod columnar;
-mod convert;
-mod delimited;
-mod guess;
-mod json;
+mod detected;
+mod file;
+mod folders;
+mod input;
+mod parallel;
 mod parquet_footer;
 mod plan;
-mod quoting;
-mod shape;
+#[cfg(test)]
+mod round_trip;
 mod source;
-mod value;
+mod survey;
+mod text;
+mod types;
 
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use pennon::{Dataset, Write, WriteMode};
+use serde_json::json;
 
-use arrow_array::{ArrayRef, RecordBatch, RecordBatchIterator, RecordBatchOptions, new_null_array};
-use arrow_schema::{ArrowError, Field, Schema, SchemaRef};
-use pennon::{Dataset, WriteMode};
-
-use self::plan::Plan;
+pub(crate) use self::input::{Input, Rows};
 use crate::args::{self, Mode};
-use crate::error::{Error, Result, Within, fail};
-use crate::format::FileFormat;
-use crate::terminal::{counted, say};
-
-const BATCH_ROWS: usize = 8192;
-const BATCH_BYTES: usize = 16 << 20;
-/// A longer row means that the file is not what it is taken for.
-const MAX_ROW_BYTES: usize = 128 << 20;
-
-type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+use crate::error::{Result, fail};
+use crate::terminal::counted;
+use crate::{interrupt, report, storage};
 
 pub(crate) async fn run(args: args::Import) -> Result {
-    let name = &args.table;
-    let existing = match crate::storage::open(name).await {
+    let (commit, dry_run) = (&args.change.commit, args.change.dry_run);
+    let name = &commit.table;
+    let existing = match storage::open(name).await {
         Ok(table) => Some(table),
         Err(pennon::Error::NotFound { .. }) => None,
         Err(error) => return Err(error.into()),
     };
     if let Some(table) = &existing {
         if args.mode == Mode::Create {
-            fail!("the table {name} exists; say --mode append or --mode overwrite");
+            fail!(hint: "say --mode append or --mode overwrite"; "the table {name} exists");
         }
         if args.stable_row_ids && !table.has_stable_row_ids() {
             fail!("the table {name} exists without stable row ids; only a new table can get them");
@@ -54,88 +43,64 @@ pub(crate) async fn run(args: args::Import) -> Result {
     }
     let appended = existing.as_ref().filter(|_| args.mode == Mode::Append);
     let stored = appended.map(Dataset::schema).transpose()?;
-    let Input { rows: data, columns, count } =
-        Input::new(&args.files, args.format, &args.text, stored.as_deref())?;
-    let mut write = match (&existing, args.mode) {
-        (Some(table), Mode::Append) => table.append(data),
-        (Some(table), _) => table.overwrite(data),
-        (None, _) => Dataset::write(crate::storage::at(name)?, data)
+    let input = Input::open(&args.files, args.format, &args.text, stored).await?;
+
+    let version = if dry_run {
+        input.feed(async |rows| rehearse(&args, existing.as_ref(), rows).await).await?;
+        existing.as_ref().map(Dataset::version)
+    } else {
+        interrupt::watch(name, existing.as_ref().map(Dataset::version));
+        let written = async |rows: Rows| Ok(write(&args, existing.as_ref(), rows.into())?.await?);
+        Some(input.feed(written).await?.version())
+    };
+    let (rows, columns) = input.report()?;
+
+    let (plain, done) = match (&existing, args.mode) {
+        (None, _) => ("create", "created"),
+        (_, Mode::Append) => ("append to", "appended to"),
+        _ => ("overwrite", "overwrote"),
+    };
+    let size = format!("{} of {}", counted(rows, "row"), counted(columns as u64, "column"));
+    let sentence = match version {
+        Some(version) if !dry_run => format!("{done} {name}: {size}, version {version}"),
+        _ => format!("would {plain} {name}: {size}"),
+    };
+    let facts = json!({"rows": rows, "columns": columns, "version": version, "dry_run": dry_run});
+    report::tell(commit.json, facts, sentence)
+}
+
+fn write(args: &args::Import, existing: Option<&Dataset>, rows: pennon::Source) -> Result<Write> {
+    let commit = &args.change.commit;
+    let write = match (existing, args.mode) {
+        (Some(table), Mode::Append) => table.append(rows),
+        (Some(table), _) => table.overwrite(rows),
+        (None, _) => Dataset::write(storage::at(&commit.table)?, rows)
             .mode(WriteMode::Create)
             .stable_row_ids(args.stable_row_ids),
     };
-    if let Some(version) = args.file_version {
-        write = write.file_version(version);
-    }
-    let table = write.await.map_err(failure)?;
-
-    let done = match (&existing, args.mode) {
-        (None, _) => "created",
-        (_, Mode::Append) => "appended to",
-        _ => "overwrote",
-    };
-    say(format_args!(
-        "{done} {name}: {} of {}, version {}",
-        counted(count.load(Ordering::Relaxed), "row"),
-        counted(columns as u64, "column"),
-        table.version()
-    ));
-    Ok(())
+    let write = args.file_version.into_iter().fold(write, Write::file_version);
+    Ok(commit.message.iter().fold(write, Write::commit_message))
 }
 
-/// The rows of some files, yet to be read.
-pub(crate) struct Input {
-    pub rows: pennon::Source,
-    columns: usize,
-    /// The rows that have been read.
-    count: Arc<AtomicU64>,
-}
-
-impl Input {
-    /// Columns that `table` has take its types.
-    pub fn new(
-        files: &[PathBuf],
-        format: Option<FileFormat>,
-        text: &args::TextOptions,
-        table: Option<&Schema>,
-    ) -> Result<Self> {
-        let plan = Plan::new(files, format, text, table)?;
-        let (schema, count) = (plan.schema.clone(), Arc::new(AtomicU64::new(0)));
-        let (columns, counter) = (schema.fields().len(), count.clone());
-        let batches = plan.batches().map(move |batch| {
-            let batch = batch.map_err(|error| ArrowError::ExternalError(error.message().into()))?;
-            counter.fetch_add(batch.num_rows() as u64, Ordering::Relaxed);
-            Ok(batch)
-        });
-        Ok(Self {
-            rows: pennon::Source::reader(RecordBatchIterator::new(batches, schema)),
-            columns,
-            count,
+/// Converts every row and has the table check the columns, but writes nothing.
+async fn rehearse(args: &args::Import, existing: Option<&Dataset>, rows: Rows) -> Result {
+    let Rows { schema, mut batches } = rows;
+    let stored = existing.filter(|_| args.mode == Mode::Append).map(Dataset::schema).transpose()?;
+    interrupt::blocking(move || {
+        batches.try_for_each(|batch| {
+            let batch = batch?;
+            let mut required = stored.iter().flat_map(|schema| schema.fields());
+            let lacking = required.find(|field| {
+                let column = batch.column_by_name(field.name());
+                !field.is_nullable() && column.is_some_and(|column| column.null_count() > 0)
+            });
+            if let Some(field) = lacking {
+                fail!("column {:?} has a null, which the table does not allow", field.name());
+            }
+            Ok(())
         })
-    }
-}
-
-/// The failure of a write that read an [`Input`], in our own words if a file was at fault.
-pub(crate) fn failure(error: pennon::Error) -> Error {
-    match error {
-        pennon::Error::Input { source } => Error::Failed(match source.downcast_ref() {
-            Some(ArrowError::ExternalError(ours)) => ours.to_string(),
-            _ => source.to_string(),
-        }),
-        other => other.into(),
-    }
-}
-
-/// A batch of `schema` from the columns that a file has, and nulls for the others.
-fn assemble(
-    schema: &SchemaRef,
-    rows: usize,
-    mut column: impl FnMut(&Field) -> Result<Option<ArrayRef>>,
-) -> Result<RecordBatch> {
-    let mut arrays = Vec::with_capacity(schema.fields().len());
-    for field in schema.fields() {
-        let array = column(field).within(format_args!("column {:?}", field.name()))?;
-        arrays.push(array.unwrap_or_else(|| new_null_array(field.data_type(), rows)));
-    }
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)
+    })
+    .await?;
+    write(args, existing, pennon::Source::batches(schema, []))?.stage().await?;
+    Ok(())
 }

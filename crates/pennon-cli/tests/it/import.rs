@@ -74,13 +74,75 @@ fn json_lists_fill_a_vector_column() {
         .fails("import t c.jsonl --mode append", "line 1 has \"[3]\"");
 }
 
+fn gzip(content: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    encoder.write_all(content).unwrap();
+    encoder.finish().unwrap()
+}
+
 #[test]
-fn standard_input_is_a_file() {
+fn standard_input_is_a_file_of_any_format_and_compression() {
+    let folder = Folder::with_table(PEOPLE);
+    folder.ok("export t a.parquet");
+    let parquet = fs::read(folder.path("a.parquet")).unwrap();
+    let (first, second) = PEOPLE.as_bytes().split_at(20);
+    let members = [gzip(first), gzip(second)].concat();
+    let zstd = zstd::encode_all(folder.ok("scan t --format jsonl").as_bytes(), 1).unwrap();
+    for content in [PEOPLE.into(), members, zstd, gzip(&parquet), parquet] {
+        let mut command = folder.command("import t - --mode overwrite");
+        let mut child = command.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(&content).unwrap();
+        assert!(child.wait().unwrap().success());
+        assert_eq!(folder.ok("scan t"), PEOPLE);
+    }
+}
+
+#[test]
+fn compressed_text_that_is_cut_short_commits_nothing() {
     let folder = Folder::new();
-    let mut child = folder.command("import t -").stdin(Stdio::piped()).spawn().unwrap();
-    child.stdin.take().unwrap().write_all(PEOPLE.as_bytes()).unwrap();
-    assert!(child.wait().unwrap().success());
-    assert_eq!(folder.ok("scan t"), PEOPLE);
+    let text = format!("a\n{}", "1234567\n".repeat(100_000));
+    for content in [gzip(text.as_bytes()), zstd::encode_all(text.as_bytes(), 1).unwrap()] {
+        folder.write("a.csv", &content[..content.len() - 2]).fails("import t a.csv", "cut short");
+        folder.expect(1, "count t");
+    }
+}
+
+#[test]
+fn a_folder_is_its_files_in_order() {
+    let folder = Folder::new();
+    fs::create_dir_all(folder.path("in/b=1")).unwrap();
+    folder.fails("import t in", "in has no files to import");
+    folder.write("in/c.csv", "n\n3\n").write("in/b=1/x.jsonl", "{\"n\":2}");
+    folder.write("in/a.csv.gz", gzip(b"n\n1\n")).write("in/_x.csv", "?").write("in/README", "?");
+    let (_, said) = folder.expect(0, "import t in");
+    assert!(said.contains("left out 1 file") && said.contains("such as b=1 do not"), "{said}");
+    assert_eq!(folder.ok("scan t"), "n\n1\n2\n3\n");
+    folder.fails("import u t", "t is a table");
+}
+
+#[test]
+fn a_dry_run_finds_what_the_import_would_and_writes_nothing() {
+    let folder = Folder::with_table(PEOPLE);
+    let (_, said) = folder.expect(0, "import u first.csv --dry-run");
+    assert!(said.contains("score Float64\nwould create u: 3 rows of 3 columns"), "{said}");
+    assert!(!folder.path("u").exists());
+    folder.write("a.csv", "id\n4.5\n").fails("import t a.csv --mode append --dry-run", "line 2");
+    folder.write("a.csv", "age\n4\n").fails("import t a.csv --mode append --dry-run", "age");
+
+    let facts = folder.ok("import t first.csv --mode append --message again --json");
+    let facts: Value = serde_json::from_str(&facts).unwrap();
+    assert_eq!((&facts["rows"], &facts["version"]), (&3.into(), &2.into()));
+    assert!(folder.ok("log t --json").contains("again"));
+}
+
+#[test]
+fn a_renamed_column_takes_an_append_and_an_upsert() {
+    let folder = Folder::with_table("id,Sepal.Length\n1,5.1\n");
+    folder.write_arrow("a.arrow", &batch("Sepal.Length", Arc::new(Int32Array::from(vec![4]))));
+    folder.ok("import t a.arrow --mode append");
+    folder.write("b.csv", "id;Sepal.Length\n1;4,9\n").ok("upsert t b.csv --on id");
+    assert_eq!(folder.ok("scan t --where id=1"), "id,Sepal_Length\n1,4.9\n");
+    assert_eq!(folder.ok("count t --where Sepal_Length=4"), "1\n");
 }
 
 #[test]

@@ -17,6 +17,13 @@ use crate::*;
     "\"My\" title\r\nid,name,score\n1,Ada,1.5\n2,\"Bo, Jr\",\n3,Cy,-2",
     " --skip-lines 1"
 )]
+#[case::found_title("\"My\" title, 2024\r\rid;name;score\r1;Ada;1,5\r2;Bo, Jr;\r3;Cy;-2", "")]
+#[case::spreadsheet_title("Staff,,\n,,\nid,name,score\n1,Ada,1.5\n2,\"Bo, Jr\",\n3,Cy,-2", "")]
+#[case::details("By,me\nOn,today\n\nid,name,score\n1,Ada,1.5\n2,\"Bo, Jr\",\n3,Cy,-2", "")]
+#[case::comments("# a, b, c\n# d\nid,name,score\n1,Ada,1.5\n2,\"Bo, Jr\",\n3,Cy,-2", "")]
+#[case::aligned("id | name   | score\n 1 |  Ada   |   1.5\n 2 | Bo, Jr |\n 3 | Cy     |  −2", "")]
+#[case::only_rows_end_in_one("id|name|score\n1|Ada|1.5|\n2|Bo, Jr||\n3|Cy|-2|\n", "")]
+#[case::own_null("id,name,score\n1,Ada,1.5\n2,\"Bo, Jr\",-\n3,Cy,-2", " --null -")]
 fn a_spelling_gives_the_same_table(#[case] content: &str, #[case] flags: &str) {
     let folder = Folder::new();
     folder.write("a.csv", content).ok(&format!("import t a.csv{flags}"));
@@ -33,18 +40,30 @@ fn a_spelling_gives_the_same_table(#[case] content: &str, #[case] flags: &str) {
 #[case("a.csv", b"a,b\n1,\"x\n2,y\n", "opens on line 2 is never closed")]
 #[case("a.csv", b"a,b\n1,\"x\n2,\"y\n", "opens on line 2 has text after")]
 #[case("a.tsv", b"a\tb\n1\t\"Big\" Joe\n", "opens on line 2 has text after")]
-#[case("a.csv", b"a,b\n1,x\n2,caf\xe9\n", "line 3 is not UTF-8")]
-#[case("a.csv", b"\xff\xfea\0,\0b\0", "UTF-16")]
-#[case("a.csv", b"\x1f\x8b\x08", "compressed")]
+#[case("a.csv", b"a,b\n1,\xc3\xa9\n2,caf\xe9\n", "line 3 is not UTF-8, though line 2")]
+#[case("a.csv", b"a,b\n1,\xcc\xee\xf1\xea\xe2\xe0\n", "--encoding")]
+#[case("a.csv", b"\xff\xfea\0\n\0\0\xd8b\0", "line 2 is not UTF-16LE")]
+#[case("a.csv", b"\xff\xfe\0\0a\0\0\0", "UTF-32")]
+#[case("a.csv", b"\x1f\x8b\x08", "compressed data is cut short")]
+#[case("a.csv", b"PK\x03\x04", "workbook")]
 #[case("a.csv", b"", "empty")]
-#[case("a.csv", b"Report\na;b\n1;2\n3;4\n", "--skip-lines")]
-#[case("a.csv", b"Report,,\na,b,c\n1,2,3\n", "--skip-lines")]
+#[case("a.csv", b"name\nSmith, Jo\nDoe, Al\n", "--skip-lines")]
+#[case("a.csv", b"Report,,\na,b,c\nx,y,z\n", "--skip-lines")]
+#[case("a.csv", b"a,b,c\n1,x,\n2,Bo, Jr,\n3,y,\n", "line 3 has 4 cells")]
+#[case("a.csv", b"a,b\nx,1,2\ny,3,4\n", "line 2 has 3 cells")]
+#[case("a.csv", b"a,b\nx,01/01/2024\ny,01/02/2024\n", "line 3 has \"01/02/2024\", where the day")]
+#[case("a.csv", b"a,b\nx,01.02.2024 10:00\n", "--date-order")]
+#[case("a.csv", b"a,b\nx,\"1,234\"\ny,5\n", "--decimal")]
+#[case("a.csv", b"a;b\n1.5;1,234\n", "--decimal")]
+#[case("a.tsv", b"a\tb\n1,5\t1.234\n", "--decimal")]
+#[case("a.csv", b"a.b,a_b\n1,2\n", "would both be named \"a_b\"")]
 #[case("a.csv", b"1,Ada\n2,Bo\n", "--no-header")]
 #[case("a.csv", b"a,b,a\n1,2,3\n", "two columns are named \"a\"")]
-#[case("a.csv", b"a;b\nx;12\ny;1.234\n", "line 3 has \"1.234\", where the point")]
-#[case("a.jsonl", b"{\"a\":1}\n\n{\"a\":", "a.jsonl: line 3: EOF")]
+#[case("a.csv", b"a;b\nx;12\ny;1.234\n", "line 3 has \"1.234\", where the mark")]
+#[case("a.jsonl", b"{\"a\":1}\n\n{\"a\":", "a.jsonl: line 3: the object is not valid JSON: EOF")]
 #[case("a.jsonl", b"{\"a\":1,\"a\":2}", "the key \"a\" twice")]
-#[case("a.json", b"[{\"a\":1}]", "one whole JSON object")]
+#[case("a.json", b"[{\"a\":1},\n{\"a\":2}", "the array that opens on line 1 is never closed")]
+#[case("a.json", b"[{\"a\":1},\n[2]]", "line 2 has \"[2]]\", which is not a JSON object")]
 #[case("a.parquet", b"a,b\n1,2\n3,4\n", "a.parquet: ")]
 fn a_doubtful_file_is_refused(#[case] name: &str, #[case] content: &[u8], #[case] message: &str) {
     let folder = Folder::new();
@@ -67,20 +86,22 @@ fn no_value_is_changed_to_fit_a_type() {
 #[test]
 fn the_last_line_can_widen_a_column() {
     let folder = Folder::new();
-    folder.write("a.csv", format!("a,b\n{}0.5,007\n", "1,NA\n2,2\n".repeat(10_000)));
+    folder.write("a.csv", format!("a,b\n{}0.5,007\n", "1,NA\n2,2\n".repeat(70_000)));
     let (_, said) = folder.expect(0, "import t a.csv");
     assert!(
-        said.contains(r#"column "b" is kept as text: line 20002 of a.csv has "007""#),
+        said.contains(r#"column "b" is kept as text: line 140002 of a.csv has "007""#),
         "{said}"
     );
-    assert_eq!(folder.ok("take t 0 20000"), "a,b\n1.0,NA\n0.5,007\n");
+    assert_eq!(folder.ok("take t 0 140000"), "a,b\n1.0,NA\n0.5,007\n");
+    assert_eq!(fs::read_dir(folder.path("t/data")).unwrap().count(), 1);
 }
 
 #[test]
 fn flags_settle_what_is_doubtful() {
     let folder = Folder::new();
+    let types = "--type column_1=int8 --type column_2=Decimal128(5,3)";
     folder.write("a.csv", "1;1.234\n2;5.678\n");
-    folder.ok("import t a.csv --no-header --type column_1=int8 --type column_2=Decimal128(5,3)");
+    folder.ok(&format!("import t a.csv --no-header --decimal point {types}"));
     assert_eq!(folder.ok("scan t"), "column_1,column_2\n1,1.234\n2,5.678\n");
     assert_eq!(folder.types(), ["Int8", "Decimal128(5, 3)"]);
 
@@ -105,4 +126,88 @@ fn json_nested_without_end_is_refused() {
     let folder = Folder::new();
     folder.write("a.jsonl", format!("{{\"a\":{}{}}}", "[".repeat(5000), "]".repeat(5000)));
     folder.fails("import t a.jsonl", "line 1: values are nested");
+}
+
+#[rstest]
+#[case::day_first(
+    b"a,b\n01/02/2024,x\n31/01/2024,y\n",
+    "",
+    "2024-02-01,x\n2024-01-31,y",
+    "day first in a"
+)]
+#[case::month_first(
+    b"a,b\n1/2/2024,1/31/2024\n",
+    "",
+    "2024-01-02,2024-01-31",
+    "month first in a, b"
+)]
+#[case::told_order(b"a,b\n1/2/2024,x\n", " --date-order dmy", "2024-02-01,x", "day first in a")]
+#[case::both_orders(b"a\n13/1/2024\n1/13/2024\n", "", "13/1/2024\n1/13/2024", "text: line 3")]
+#[case::short_year(b"a\n13/01/24\n", "", "13/01/24", "text: line 2")]
+#[case::clock(b"a,b\n9:05 PM,13:05\n", "", "21:05:00,13:05:00", "a Time32(s)")]
+#[case::commas(b"a;b\n1.234,5;12.000\n", "", "1234.5,12000", "decimal commas in a")]
+#[case::thousands(b"a,b\n\"1,234.5\",\"12,000\"\n", "", "1234.5,12000", "thousands in a, b")]
+#[case::told_mark(b"a;b\n1.234;1,234\n", " --decimal comma", "1234,1.234", "decimal commas in b")]
+#[case::three_places(b"a,b\n1.234,x\n", "", "1.234,x", "a Float64")]
+#[case::address(b"a,b\n192.168.100.200,1\n", "", "192.168.100.200,1", "text: line 2")]
+#[case::telephone(b"a,b\n555 123 456,1\n", "", "555 123 456,1", "text: line 2")]
+#[case::booleans(b"a,b\nYes,NO\nno,NO\n", "", "true,NO\nfalse,NO", "a Boolean, b Utf8")]
+#[case::western(b"a,b\ncaf\xe9 \x80,1\n", "", "café €,1", "windows-1252")]
+#[case::told_encoding(b"a\n\xcc\xe8\xf0\n", " --encoding cp1251", "Мир", "windows-1251")]
+#[case::unmarked_utf16(b"a\0\n\0\xe9\0", "", "é", "UTF-16LE")]
+#[case::no_quotes(b"a\tb\n1\t\"Big\" Joe\n", " --no-quotes", "1,\"\"\"Big\"\" Joe\"", "tabs")]
+#[case::title(b"Report\na;b\n1;2\n", "", "1,2", "left out 1 line above the names")]
+#[case::index(b",a\n0,x\n1,y\n", "", "0,x\n1,y", "column_1 Int64")]
+#[case::commas_in_names(b"a, kg;b, m\n1,5;2,5\n", "", "1.5,2.5", "semicolons")]
+#[case::units(b"a,b\nkg,m\n1,2\n", "", "kg,m\n1,2", "text: line 2")]
+#[case::totals(b"a,b\nx,1\nTotal,1\n", "", "x,1\nTotal,1", "line 3 of a.csv looks like totals")]
+#[case::dots(b"a.b,c\n1,2\n", " --type a.b=float32", "1.0,2", "renamed \"a.b\" to \"a_b\"")]
+fn it_says_how_it_read_a_file(
+    #[case] content: &[u8],
+    #[case] flags: &str,
+    #[case] rows: &str,
+    #[case] expected: &str,
+) {
+    let folder = Folder::new();
+    let (_, said) = folder.write("a.csv", content).expect(0, &format!("import t a.csv{flags}"));
+    assert!(said.contains(expected), "{said}");
+    assert_eq!(folder.ok("scan t").split_once('\n').unwrap().1.trim_end(), rows);
+}
+
+#[rstest]
+#[case("", r#"{"a":"x","b":" y "}"#)]
+#[case(" --keep-spaces", r#"{"a":" x ","b":" y "}"#)]
+fn spaces_are_padding_outside_quotes(#[case] flags: &str, #[case] row: &str) {
+    let folder = Folder::new();
+    folder.write("a.csv", "a,b\n x ,\" y \"\n").ok(&format!("import t a.csv{flags}"));
+    assert_eq!(folder.ok("scan t --format jsonl").trim_end(), row);
+}
+
+#[test]
+fn the_last_byte_can_show_the_encoding() {
+    let folder = Folder::new();
+    let start = format!("a\n{}", format!("{}\n", "x".repeat(99)).repeat(12_000));
+    folder.write("a.csv", [start.as_bytes(), b"caf\xe9"].concat()).ok("import t a.csv");
+    assert_eq!(folder.ok("take t 12000"), "a\ncafé\n");
+}
+
+#[test]
+fn each_file_has_its_own_spelling() {
+    let folder = Folder::new();
+    folder.write("us.csv", "n,day\n\"1,234\",1/2/2024\n0.5,1/31/2024\n");
+    folder.write("de.csv", "n;day\n1,234;1.2.2024\n0,5;31.1.2024\n").ok("import t us.csv de.csv");
+    let rows = "n,day\n1234.0,2024-01-02\n0.5,2024-01-31\n1.234,2024-02-01\n0.5,2024-01-31\n";
+    assert_eq!(folder.ok("scan t"), rows);
+    folder
+        .write("x.csv", "n;day\n1,234;\n")
+        .fails("import t us.csv x.csv --mode append", "--decimal");
+}
+
+#[test]
+fn a_json_array_is_rows() {
+    let folder = Folder::new();
+    let json = "[\n {\"id\": 1,\n  \"name\": \"Ada\", \"score\": 1.5},\n {\"id\": 2, \"name\": \"Bo, Jr\"},\
+        {\"score\": -2, \"name\": \"Cy\", \"\\u0069d\": 3}\n]";
+    folder.write("a", json).ok("import t a");
+    assert_eq!(folder.ok("scan t"), PEOPLE);
 }
