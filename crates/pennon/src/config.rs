@@ -3,6 +3,7 @@
 use futures::future::BoxFuture;
 use pennon_table::{ConfigUpdate, Operation};
 
+use crate::cleanup::check_setting;
 use crate::columns::find;
 use crate::commit::{Change, Retries};
 use crate::{Dataset, Result};
@@ -101,7 +102,11 @@ impl UpdateMetadata {
         let mut update = ConfigUpdate::default();
         for (target, entries) in &self.edits {
             let map = match target {
-                Target::Config => &mut update.config,
+                Target::Config => {
+                    let mut set = entries.iter().filter_map(|(k, v)| Some((k, v.as_ref()?)));
+                    set.try_for_each(|(key, value)| check_setting(key, value))?;
+                    &mut update.config
+                }
                 Target::Table => &mut update.table_metadata,
                 Target::Schema => &mut update.schema_metadata,
                 Target::Field(path) => {

@@ -34,6 +34,8 @@ pub(crate) struct Snapshot {
     pub(crate) files: Arc<[OnceLock<Box<FragmentFiles>>]>,
     /// Set in the view that [`Dataset::with_deleted_rows`] gives.
     pub(crate) shows_deleted: bool,
+    /// In the view of [`Dataset::scan_with_deleted_rows`], the version that knows those rows.
+    pub(crate) live: Option<Dataset>,
     physical: OnceLock<Dataset>,
     pub(crate) projections: Projections,
     pub(crate) catalog: Arc<OnceCell<Arc<Catalog>>>,
@@ -55,6 +57,7 @@ impl Snapshot {
             projections: Projections::default(),
             catalog: Arc::default(),
             shows_deleted: false,
+            live: None,
             physical: OnceLock::new(),
             lone_file: None,
             schema: OnceLock::new(),
@@ -101,6 +104,12 @@ impl Dataset {
         Scan::new(self.clone(), self.all_rows())
     }
 
+    /// Like [`scan`](Self::scan), with the deleted rows that are still in the fragments' files.
+    /// Their `_rowid` and `_rowaddr` are null. It uses neither indexes nor statistics.
+    pub fn scan_with_deleted_rows(&self) -> Scan {
+        Self(Arc::new(Snapshot { live: Some(self.clone()), ..self.physical_view() })).scan()
+    }
+
     /// Reads rows by their positions, counted from 0 in the order of a scan. They may come in any
     /// order and may repeat.
     pub fn take(&self, rows: impl Into<Vec<u64>>) -> Take {
@@ -123,17 +132,18 @@ impl Dataset {
         if self.0.shows_deleted {
             return self.clone();
         }
-        let view = || {
-            let Snapshot { store, session, version, files, lone_file, .. } = &*self.0;
-            let mut view = Snapshot::new(store.clone(), session.clone(), version.clone());
-            for (index, fragment) in self.manifest().fragments().iter().enumerate() {
-                view.starts[index + 1] = view.starts[index] + u64::from(fragment.physical_rows());
-            }
-            (view.files, view.lone_file) = (files.clone(), lone_file.clone());
-            view.catalog = self.0.catalog.clone();
-            Self(Arc::new(Snapshot { shows_deleted: true, ..view }))
-        };
-        self.0.physical.get_or_init(view).clone()
+        self.0.physical.get_or_init(|| Self(Arc::new(self.physical_view()))).clone()
+    }
+
+    fn physical_view(&self) -> Snapshot {
+        let Snapshot { store, session, version, files, lone_file, .. } = &*self.0;
+        let mut view = Snapshot::new(store.clone(), session.clone(), version.clone());
+        for (index, fragment) in self.manifest().fragments().iter().enumerate() {
+            view.starts[index + 1] = view.starts[index] + u64::from(fragment.physical_rows());
+        }
+        (view.files, view.lone_file) = (files.clone(), lone_file.clone());
+        view.catalog = self.0.catalog.clone();
+        Snapshot { shows_deleted: true, ..view }
     }
 
     /// The number of rows. To count those that match a filter, use [`Scan::count`].

@@ -52,7 +52,7 @@ mod verify;
 mod versions;
 mod write;
 
-pub use cleanup::{Cleanup, CleanupStats};
+pub use cleanup::{Cleanup, CleanupPlan, CleanupStats, FileKind, RemovedFile, TrackedFile};
 pub use columns::{AddColumns, AlterColumns, Alteration, ColumnsChanged, DropColumns, NewColumns};
 pub use compact::{
     Compact, CompactResult, CompactionMode, CompactionPlan, CompactionTask, RewriteResult,
@@ -65,7 +65,7 @@ pub use fragment::{DataFileInfo, Fragment};
 pub use index::{
     BuildSegment, CommitIndex, CreateIndex, DropIndex, IndexChange, IndexInfo, IndexPlan,
     IndexSegment, IndexSpec, IndexStatistics, IndexTask, IndexesChanged, MergeSegments,
-    OptimizeIndexes, SegmentInfo,
+    OptimizeGroup, OptimizeIndexes, OptimizePlan, SegmentInfo,
 };
 pub use lineage::{Delta, DeltaStream};
 pub use location::Location;
@@ -92,4 +92,4 @@ pub use upkeep::{
 };
 pub use verify::{Damage, DamagedRows, FileKind, Verification, Verify};
 pub use versions::{Restore, Tag, Tags};
-pub use write::{Source, Write, WriteMode};
+pub use write::{FragmentEvent, Source, Write, WriteMode};

@@ -82,13 +82,21 @@ impl Named {
     }
 }
 
+/// What one of a table's files holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+#[non_exhaustive]
+pub enum FileKind {
+    /// A version.
+    Manifest,
+    /// Columns, an overlay or spilled lineage.
     Data,
+    /// The deleted rows of a fragment.
     Deletions,
+    /// What made a version.
     Transaction,
+    /// A part of an index, or of the reuse history.
     Index,
-    /// Anything in the folder of a row map.
+    /// Where a recluster has put the rows: anything in the folder of a row map.
     RowMap,
     /// What a writer that crashed has left.
     Temporary,
@@ -96,25 +104,25 @@ pub(super) enum Kind {
 
 /// The files of kinds that pennon knows. A folder of an index counts only if all its files do,
 /// which those of vector indexes do not.
-pub(super) fn candidates(files: &[Listed]) -> impl Iterator<Item = (&Listed, Kind)> {
+pub(super) fn candidates(files: &[Listed]) -> impl Iterator<Item = (&Listed, FileKind)> {
     let unknown = files.iter().filter(|file| kind_of(&file.path).is_none());
     let foreign: HashSet<_> = unknown.filter_map(|file| index_folder(&file.path)).collect();
     let known = move |file: &&Listed| index_folder(&file.path).is_none_or(|f| !foreign.contains(f));
     files.iter().filter(known).filter_map(|file| Some((file, kind_of(&file.path)?)))
 }
 
-fn kind_of(path: &str) -> Option<Kind> {
+fn kind_of(path: &str) -> Option<FileKind> {
     if row_maps::folder_of(path).is_some() {
-        return Some(Kind::RowMap);
+        return Some(FileKind::RowMap);
     }
     let ((folder, below), name) = (path.split_once('/')?, last_part(path));
     match (folder, name.rsplit_once('.')?.1) {
-        (DATA_DIR, "lance") => Some(Kind::Data),
-        (DELETIONS_DIR, "arrow" | "bin") => Some(Kind::Deletions),
-        (TRANSACTIONS_DIR, "txn") => Some(Kind::Transaction),
-        (INDICES_DIR, "lance" | "binpb") if below != name => Some(Kind::Index),
+        (DATA_DIR, "lance") => Some(FileKind::Data),
+        (DELETIONS_DIR, "arrow" | "bin") => Some(FileKind::Deletions),
+        (TRANSACTIONS_DIR, "txn") => Some(FileKind::Transaction),
+        (INDICES_DIR, "lance" | "binpb") if below != name => Some(FileKind::Index),
         _ if name.starts_with(".tmp") && (below == name || folder == INDICES_DIR) => {
-            Some(Kind::Temporary)
+            Some(FileKind::Temporary)
         }
         _ => None,
     }

@@ -53,6 +53,10 @@ impl RowMaps {
         Ok(())
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        !self.has_unknown && self.anywhere.is_empty()
+    }
+
     pub(super) fn may_name(&self, id: Uuid) -> bool {
         self.has_unknown || self.anywhere.contains(&id)
     }

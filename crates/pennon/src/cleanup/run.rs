@@ -9,9 +9,10 @@ use futures::{StreamExt, stream};
 use pennon_io::{Listed, Store};
 use pennon_table::layout::{self, HINT_PATH, VERSIONS_DIR};
 
-use super::files::{self, FOLDERS, Kind, Named};
+use super::files::{self, FOLDERS, FileKind, Named};
 use super::keep::{Held, Needed};
-use super::{Cleanup, CleanupStats, row_maps};
+use super::pace::Pace;
+use super::{Cleanup, CleanupPlan, RemovedFile, row_maps, thin};
 use crate::history::{History, Version, read_if_present};
 use crate::versions::CONCURRENT_FILES;
 use crate::{Error, Result};
@@ -33,6 +34,11 @@ struct Run<'a> {
     needed: Needed,
     /// What the versions to remove name.
     expired: Named,
+    /// The versions that are not the one of their interval.
+    surplus: BTreeSet<u64>,
+    /// The versions that would go but for a tag.
+    tagged: Vec<u64>,
+    pace: Pace,
 }
 
 /// A version to remove.
@@ -42,12 +48,19 @@ struct Old {
     size: u64,
 }
 
-pub(super) async fn run(rules: &Cleanup) -> Result<CleanupStats> {
+pub(super) async fn run(rules: &Cleanup) -> Result<CleanupPlan> {
     let (store, now) = (rules.dataset.store(), SystemTime::now());
     let history = History::require(store).await?;
     let files = try_join_all(FOLDERS.map(|folder| store.walk(folder))).await?.concat();
-    let (needed, expired) = Default::default();
-    let mut run = Run { rules, store, now, history, files, needed, expired };
+    let (needed, expired, mut surplus, tagged) = Default::default();
+    if !rules.bands.is_empty() {
+        let mut versions = rules.dataset.versions().await?;
+        versions.retain(|it| rules.before_version.is_none_or(|first| it.version < first));
+        let times = versions.into_iter().map(|it| (it.timestamp, it.version));
+        surplus = thin::surplus(&rules.bands, now.min(rules.dataset.timestamp()), times);
+    }
+    let pace = Pace::new(rules.delete_rate_limit.filter(|_| !rules.dry_run));
+    let mut run = Run { rules, store, now, history, files, needed, expired, surplus, tagged, pace };
 
     let mut old = run.choose().await?;
     run.needed.catch_up(&rules.dataset).await?;
@@ -58,10 +71,13 @@ pub(super) async fn run(rules: &Cleanup) -> Result<CleanupStats> {
         }
         run.needed.catch_up(&rules.dataset).await?;
     }
-    let mut stats = run.remove_files().await;
-    stats.old_versions = old.len() as u64;
-    stats.bytes_removed += old.iter().map(|old| old.size).sum::<u64>();
-    Ok(stats)
+    let mut done = run.remove_files().await;
+    for Old { number, path, size } in old {
+        done.versions.push(number);
+        done.add(RemovedFile { path, kind: FileKind::Manifest, size, unverified: false });
+    }
+    done.tagged_versions = run.tagged;
+    Ok(done)
 }
 
 impl Run<'_> {
@@ -81,9 +97,14 @@ impl Run<'_> {
     fn meets_rules(&self, number: u64, committed: SystemTime) -> bool {
         let (rules, all) = (self.rules, &self.history.versions);
         let newer = (all.len() - all.partition_point(|&other| other <= number)) as u64;
+        let is_old = match rules.older_than {
+            Some(age) => committed < self.ago(age),
+            None => rules.bands.is_empty(),
+        };
         number < rules.dataset.version()
+            && rules.before_version.is_none_or(|first_kept| number < first_kept)
             && newer >= rules.retain_versions.unwrap_or(1)
-            && rules.older_than.is_none_or(|age| committed < self.ago(age))
+            && (is_old || self.surplus.contains(&number))
             && rules.versions.as_ref().is_none_or(|listed| listed.contains(&number))
     }
 
@@ -105,7 +126,7 @@ impl Run<'_> {
             };
             let mut goes = self.meets_rules(number, committed);
             if goes && held.versions.contains(&number) {
-                tagged.extend(held.tags.iter().filter(|tag| *tag.1 == number).map(|tag| tag.0));
+                tagged.extend(held.tags.iter().filter(|tag| *tag.1 == number));
                 goes = false;
             }
             match version {
@@ -123,11 +144,14 @@ impl Run<'_> {
             old.extend(goes.then_some(Old { number, path, size: file.size }));
         }
         if self.rules.error_if_tagged && !tagged.is_empty() {
+            let names = Vec::from_iter(tagged.iter().map(|tag| tag.0));
             return Err(Error::invalid(format_args!(
-                "{store}: nothing was removed, since old versions are tagged {tagged:?}; \
+                "{store}: nothing was removed, since old versions are tagged {names:?}; \
                  delete those tags, or ask to keep tagged versions"
             )));
         }
+        self.tagged = tagged.iter().map(|tag| *tag.1).collect();
+        self.tagged.dedup();
         // A commit must find taken every number that it may try, or it would land in the gap.
         let spared = self.oldest_commit_in_progress().unwrap_or(u64::MAX);
         for spared in old.split_off(old.partition_point(|old| old.number < spared)) {
@@ -167,10 +191,12 @@ impl Run<'_> {
                 bytes > ROUND_BYTES
             });
             let round: Vec<_> = rest.drain(..full.map_or(rest.len(), |at| at + 1)).collect();
+            let pace = &self.pace;
             let remove = |old: Old| async move {
                 let Some(content) = read_if_present(store, &old.path).await? else {
                     return Result::<_>::Ok((old, None, Ok(())));
                 };
+                pace.wait().await;
                 let deleted = store.delete(&old.path).await;
                 Ok((old, Some(content), deleted))
             };
@@ -204,13 +230,17 @@ impl Run<'_> {
         Ok(removed)
     }
 
-    async fn remove_files(&self) -> CleanupStats {
+    async fn remove_files(&self) -> CleanupPlan {
         let (store, dry_run) = (self.store, self.rules.dry_run);
         let abandoned = self.abandoned(WRITE_TIME);
         // The folder of a row map goes whole, so it is as young as its newest file.
         let young = self.files.iter().filter(|file| file.modified > abandoned);
         let young: HashSet<_> = young.filter_map(|file| row_maps::folder_of(&file.path)).collect();
-        let goes = |(file, _): &(&Listed, Kind)| {
+        let goes = |(file, kind): &(&Listed, FileKind)| {
+            // A transaction file that stayed would pass for a commit in progress.
+            if self.rules.history_only && *kind != FileKind::Transaction {
+                return false;
+            }
             let is_old = match row_maps::folder_of(&file.path) {
                 Some(_) if self.expired.row_maps.has_unknown => return false,
                 Some(folder) => !young.contains(&folder),
@@ -218,38 +248,33 @@ impl Run<'_> {
             };
             !self.needed.files.may_name(&file.path) && (self.expired.names(&file.path) || is_old)
         };
-        let doomed: Vec<(Listed, Kind)> = files::candidates(&self.files)
+        let doomed: Vec<(Listed, FileKind)> = files::candidates(&self.files)
             .filter(goes)
             .map(|(f, kind)| (f.clone(), kind))
             .collect();
-        let remove = |(file, kind): (Listed, Kind)| async move {
+        let remove = |(file, kind): (Listed, FileKind)| async move {
+            self.pace.wait().await;
             let deleted = if dry_run { Ok(()) } else { store.delete(&file.path).await };
             deleted.map(|()| (file, kind))
         };
         let mut removed = stream::iter(doomed).map(remove).buffer_unordered(CONCURRENT_FILES);
-        let (mut stats, mut folders) = (CleanupStats::default(), BTreeSet::new());
+        let (mut done, mut folders) = (CleanupPlan::default(), BTreeSet::new());
         while let Some(outcome) = removed.next().await {
             let (file, kind) = match outcome {
                 Ok(removed) => removed,
                 Err(error) => {
                     tracing::warn!(%error, "a file that nothing needs could not be removed");
-                    stats.failed_deletes += 1;
+                    done.stats.failed_deletes += 1;
                     continue;
                 }
             };
-            stats.bytes_removed += file.size;
-            match kind {
-                Kind::Data => stats.data_files_removed += 1,
-                Kind::Deletions => stats.deletion_files_removed += 1,
-                Kind::Transaction => stats.transaction_files_removed += 1,
-                Kind::Index | Kind::RowMap => stats.index_files_removed += 1,
-                Kind::Temporary => {}
-            }
             let of_map = || row_maps::folder_of(&file.path).map(|(folder, _)| folder);
             let folder = files::index_folder(&file.path).or_else(of_map);
             folders.extend(folder.filter(|_| !dry_run).map(String::from));
+            let unverified = !self.expired.names(&file.path);
+            done.add(RemovedFile { path: file.path, kind, size: file.size, unverified });
         }
         folders.iter().for_each(|folder| store.discard_folder(folder));
-        stats
+        done
     }
 }

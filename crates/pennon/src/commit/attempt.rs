@@ -286,6 +286,10 @@ impl IntoFuture for Commit {
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(self.run())
+        Box::pin(async move {
+            let committed = self.run().await?;
+            crate::cleanup::after_commit(&committed).await;
+            Ok(committed)
+        })
     }
 }

@@ -10,7 +10,7 @@ use super::build::Workshop;
 use super::create::RETRIES;
 use super::recipe::{Recipe, named};
 use super::refresh::{Merging, Refresh};
-use super::{Catalog, IndexesChanged};
+use super::{Catalog, IndexesChanged, OptimizePlan};
 use crate::commit::{Change, Retries};
 use crate::progress::Reporter;
 use crate::{Dataset, Error, Progress, Result};
@@ -91,9 +91,19 @@ impl OptimizeIndexes {
         self
     }
 
+    /// The work as tasks for other processes. A task indexes at most `rows_per_task` rows, or one
+    /// fragment.
+    pub async fn plan(self, rows_per_task: u64) -> Result<OptimizePlan> {
+        let (base, mut warnings) = (&self.dataset, Vec::new());
+        let work = self.work(base, &*base.catalog().await?, &mut warnings).await?;
+        let groups = work.into_iter().map(|each| each.into_group(base, rows_per_task));
+        let groups = groups.collect::<Result<_>>()?;
+        Ok(OptimizePlan { read_version: base.version(), groups, warnings })
+    }
+
     /// The work for each index that needs some. An index that pennon cannot build on is an error
     /// if the caller named it, and otherwise a warning.
-    async fn plan(
+    async fn work(
         &self,
         base: &Dataset,
         catalog: &Catalog,
@@ -134,7 +144,7 @@ impl OptimizeIndexes {
     async fn run(&self, change: Change) -> Result<IndexesChanged> {
         let (base, workshop) = (change.base(), Workshop::new(&change, &self.options)?);
         let (catalog, mut warnings) = (base.catalog().await?, Vec::new());
-        let work = self.plan(base, &catalog, &mut warnings).await?;
+        let work = self.work(base, &catalog, &mut warnings).await?;
         if self.dry_run || work.is_empty() {
             let indexes = work.iter().map(|each| each.forecast(base)).collect();
             return Ok(IndexesChanged { dataset: base.clone(), indexes, warnings });

@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::build::{Workshop, rows_of, sources};
 use super::recipe::Recipe;
-use super::{Index, IndexChange, IndexSegment, Segment};
+use super::{Index, IndexChange, IndexSegment, IndexTask, OptimizeGroup, Segment};
 use crate::progress::Stage;
 use crate::{Dataset, Result};
 
@@ -116,6 +116,26 @@ impl Refresh {
         let (segment, read) =
             workshop.merge(&self.recipe, &self.merged, &self.fragments, stage).await?;
         Ok((segment, self.change(workshop.base(), read)))
+    }
+
+    /// The same work, with the new fragments cut into tasks.
+    pub(super) fn into_group(self, base: &Dataset, rows_per_task: u64) -> Result<OptimizeGroup> {
+        let (mut runs, mut rows) = (Vec::<Vec<_>>::new(), 0);
+        for id in self.fragments {
+            let more = rows_of(base, &[id]);
+            rows += more;
+            match runs.last_mut() {
+                Some(run) if rows <= rows_per_task => run.push(id),
+                _ => {
+                    runs.push(vec![id]);
+                    rows = more;
+                }
+            }
+        }
+        let (name, recipe) = (self.recipe.name.clone(), Arc::new(self.recipe));
+        let tasks = runs.into_iter().map(|run| IndexTask::new(base, recipe.clone(), run)).collect();
+        let segments = self.merged.iter().map(|each| IndexSegment::of(each.entry.clone()));
+        Ok(OptimizeGroup { name, tasks, segments: segments.collect::<Result<_>>()? })
     }
 
     /// The entries that it replaces.

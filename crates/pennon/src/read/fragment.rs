@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BooleanArray, UInt64Array};
+use arrow_buffer::NullBuffer;
 use arrow_select::filter::FilterBuilder;
 use futures::future::try_join_all;
 use pennon_format::RowAddress;
@@ -12,7 +13,7 @@ use pennon_io::IoCounters;
 use super::assemble::assemble;
 use super::binding::{Binding, Supply};
 use super::overlay::OverlayRead;
-use super::{Columns, Rows};
+use super::{Columns, ROW_ID, Rows};
 use crate::session::OpenFile;
 use crate::{Dataset, Error, Result};
 
@@ -80,13 +81,21 @@ impl OpenFragment {
             }
         }
         let mut sequences = sequences.into_iter();
+        let deleted = match &dataset.0.live {
+            Some(live) => Box::pin(live.deletions(self.index)).await?,
+            None => None,
+        };
+        let id_nulls = deleted.map(|deleted| {
+            let offsets = rows.iter().flat_map(Clone::clone);
+            NullBuffer::from_iter(offsets.map(|offset| !deleted.contains(offset)))
+        });
         let id = dataset.manifest().fragments()[self.index].id();
         let column = |(supply, field): (&Supply, &arrow_schema::FieldRef)| match supply {
             Supply::Address => {
                 let first = RowAddress::new(id, 0).0;
                 let mut addresses = Vec::with_capacity(rows.count());
                 rows.iter().for_each(|run| addresses.extend(run.clone().map(|row| first + row)));
-                Ok(Arc::new(UInt64Array::from(addresses)) as ArrayRef)
+                Ok(Arc::new(UInt64Array::new(addresses.into(), id_nulls.clone())) as ArrayRef)
             }
             Supply::Lineage(_) => {
                 let mut values = Vec::with_capacity(rows.count());
@@ -94,7 +103,8 @@ impl OpenFragment {
                     let runs = rows.iter().map(|run| run.start as u32..run.end as u32);
                     runs.for_each(|run| sequence.read(run, &mut values));
                 }
-                Ok(Arc::new(UInt64Array::from(values)) as ArrayRef)
+                let nulls = id_nulls.clone().filter(|_| field.name() == ROW_ID);
+                Ok(Arc::new(UInt64Array::new(values.into(), nulls)) as ArrayRef)
             }
             Supply::Files(parts) => {
                 let parts: Vec<_> =

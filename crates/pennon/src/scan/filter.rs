@@ -54,6 +54,8 @@ impl Filter {
         projection: &Projection,
         use_stats: bool,
     ) -> Result<Self> {
+        // The derived zones do not know that deleted rows have null ids.
+        let use_stats = use_stats && dataset.0.live.is_none();
         let (mut leaves, mut summarized) = (Leaves::new(dataset), Vec::new());
         for path in predicate.columns() {
             let place = leaves.add(path.names())?;

@@ -16,6 +16,7 @@ use pennon_table::{DataFile, FileColumns, Fragment};
 
 use super::dictionaries::Dictionaries;
 use super::shape::Converted;
+use super::watch::{FragmentEvent, Watcher};
 use super::{Shape, Source};
 use crate::commit::Litter;
 use crate::file::{Encoder, write_error};
@@ -26,6 +27,7 @@ use crate::{Error, Result};
 pub(crate) struct FileSettings {
     pub(crate) options: WriteOptions,
     pub(crate) limits: Limits,
+    pub(crate) watcher: Option<Watcher>,
 }
 
 /// When a file is full.
@@ -63,7 +65,7 @@ pub(crate) async fn write(
     shape: &Arc<Shape>,
     settings: &FileSettings,
 ) -> Result<Vec<Fragment>> {
-    let FileSettings { mut options, limits } = settings.clone();
+    let FileSettings { mut options, limits, watcher } = settings.clone();
     limits.check()?;
     // Rows that wait for their page do not count as written, so few may wait if files are small.
     if limits.bytes < Limits::default().bytes {
@@ -83,7 +85,9 @@ pub(crate) async fn write(
             converted: Box::new(std::iter::empty()),
             rest: None,
             open: None,
+            may_start: watcher.is_none(),
         })),
+        watcher,
         finishing: None,
         fragments: Vec::new(),
     };
@@ -113,6 +117,7 @@ impl Drop for Stop {
 struct Files {
     /// Away while it works on another thread.
     filler: Option<Box<Filler>>,
+    watcher: Option<Watcher>,
     finishing: Option<BoxFuture<'static, Result<Fragment>>>,
     fragments: Vec<Fragment>,
 }
@@ -144,18 +149,32 @@ impl Files {
         let mut group = Some(group);
         while let Some(mut filler) = self.filler.take() {
             filler.input.extend(group.take().into_iter().flatten());
-            let (full, filler) = unblock(move || Result::<_>::Ok((filler.fill()?, filler))).await?;
-            self.filler = Some(filler);
-            let Some(full) = full else { break };
-            self.finish(full).await?;
+            let (outcome, filler) =
+                unblock(move || Result::<_>::Ok((filler.fill()?, filler))).await?;
+            let filler = self.filler.insert(filler);
+            match outcome {
+                Filled::Nothing => break,
+                Filled::ReadyToStart => {
+                    self.watcher.iter().try_for_each(|it| it.tell(FragmentEvent::Starting))?;
+                    filler.may_start = true;
+                }
+                Filled::File(full) => {
+                    filler.may_start = self.watcher.is_none();
+                    self.finish(*full).await?;
+                }
+            }
         }
         Ok(())
     }
 
-    /// Starts to finish `file`, and waits for the file before it.
+    /// Starts to finish `file`, and waits for the file before it, or with a watcher for this one.
     async fn finish(&mut self, file: NewFile) -> Result<()> {
         let this = Box::pin(unblock(move || file.finish()));
-        if let Some(earlier) = self.finishing.replace(this) {
+        if let Some(watcher) = self.watcher.clone() {
+            let fragment = this.await?;
+            watcher.tell(FragmentEvent::Written(&fragment))?;
+            self.fragments.push(fragment);
+        } else if let Some(earlier) = self.finishing.replace(this) {
             self.fragments.push(earlier.await?);
         }
         Ok(())
@@ -181,28 +200,42 @@ struct Filler {
     /// What is left of the batch being written, and the most rows to write at once.
     rest: Option<(RecordBatch, usize)>,
     open: Option<NewFile>,
+    /// Unset while a watcher has yet to hear of the next file.
+    may_start: bool,
+}
+
+/// Why a [`Filler`] has stopped.
+enum Filled {
+    /// The input has run out.
+    Nothing,
+    ReadyToStart,
+    File(Box<NewFile>),
 }
 
 impl Filler {
     /// Writes until the input runs out, or until a file is full, which it then gives.
-    fn fill(&mut self) -> Result<Option<NewFile>> {
+    fn fill(&mut self) -> Result<Filled> {
         while !self.stop.load(Relaxed) {
             let Some((batch, step)) = self.next_batch()? else { break };
+            if !self.may_start {
+                self.rest = Some((batch, step));
+                return Ok(Filled::ReadyToStart);
+            }
             let mut file = self.open.take().map_or_else(|| self.start_file(), Ok)?;
             if self.limits.keys && !file.dictionaries.admit(&batch)? {
                 self.rest = Some((batch, step));
-                return Ok(Some(file));
+                return Ok(Filled::File(file.into()));
             }
             let room = (self.limits.rows - file.encoder.rows()) as usize;
             let (rows, all) = (batch.num_rows().min(step).min(room), batch.num_rows());
             file.encoder.write(&if rows == all { batch.clone() } else { batch.slice(0, rows) })?;
             self.rest = (rows < all).then(|| (batch.slice(rows, all - rows), step));
             if rows == room || file.encoder.bytes_written() >= self.limits.bytes {
-                return Ok(Some(file));
+                return Ok(Filled::File(file.into()));
             }
             self.open = Some(file);
         }
-        Ok(None)
+        Ok(Filled::Nothing)
     }
 
     fn next_batch(&mut self) -> Result<Option<(RecordBatch, usize)>> {

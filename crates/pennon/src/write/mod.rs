@@ -4,9 +4,11 @@ mod dictionaries;
 pub(crate) mod fragments;
 mod shape;
 mod source;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 use pennon_format::FileVersion;
@@ -17,6 +19,8 @@ use pennon_table::{Operation, Transaction};
 pub(crate) use self::fragments::{FileSettings, Limits};
 pub(crate) use self::shape::Shape;
 pub use self::source::Source;
+pub use self::watch::FragmentEvent;
+use self::watch::{Refusal, Watcher};
 use crate::commit::{Commit, Litter};
 use crate::engine::Staged;
 use crate::history::{Version, already_exists};
@@ -57,6 +61,8 @@ struct Settings {
     files: FileSettings,
     naming: Naming,
     stable_row_ids: bool,
+    /// For a new table.
+    config: BTreeMap<String, String>,
     message: Option<String>,
     properties: BTreeMap<String, String>,
 }
@@ -116,6 +122,24 @@ impl Write {
     /// or lose that.
     pub fn stable_row_ids(mut self, stable: bool) -> Self {
         self.settings.stable_row_ids = stable;
+        self
+    }
+
+    /// Has the writers of a new table [clean up](Dataset::cleanup) after each `interval` commits,
+    /// what is `older_than` this. For a table that exists, set `lance.auto_cleanup.interval` and
+    /// `lance.auto_cleanup.older_than` with [`Dataset::update_config`].
+    pub fn auto_cleanup(mut self, interval: u64, older_than: Duration) -> Self {
+        self.settings.config = crate::cleanup::auto_settings(interval, older_than);
+        self
+    }
+
+    /// Calls `watch` before and after each fragment is written. Its error fails the write as
+    /// [`Error::Input`]. A file is then finished before the next starts, which is a little slower.
+    pub fn on_fragment(
+        mut self,
+        watch: impl Fn(FragmentEvent<'_>) -> Result<(), Refusal> + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.files.watcher = Some(Watcher(Arc::new(watch)));
         self
     }
 
@@ -218,10 +242,13 @@ impl Settings {
         let Staged { fragments, schema, .. } = self.stage(base.as_ref(), source, litter).await?;
         let version = self.version_for(base.as_ref());
         let commit = |base: Option<Dataset>| {
-            let operation = match &base {
+            let mut operation = match &base {
                 Some(_) if self.mode == WriteMode::Append => Operation::append(fragments.clone()),
                 _ => Operation::overwrite(schema.clone(), fragments.clone()),
             };
+            if let (None, Operation::Overwrite { config, .. }) = (&base, &mut operation) {
+                config.clone_from(&self.config);
+            }
             let transaction =
                 Transaction::new(base.as_ref().map_or(0, Dataset::version), operation);
             let mut commit = Commit::new(litter.clone(), session, base, transaction);

@@ -234,3 +234,36 @@ async fn a_change_whose_files_are_cleaned_up_starts_again() {
     let table = Dataset::open(&store).session(&Session::default()).await.unwrap();
     assert!(matches!(table.delete("id = 2").await, Err(Error::NotFound { .. })));
 }
+
+#[tokio::test]
+async fn a_table_that_cleans_up_after_itself_keeps_its_last_two_versions() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = Dataset::write(folder.path(), rows(1..2)).auto_cleanup(2, Duration::ZERO);
+    let mut table = write.await.unwrap();
+    for (n, expected) in [(2, &[1, 2][..]), (3, &[1, 2, 3]), (4, &[3, 4]), (5, &[3, 4, 5])] {
+        table = table.overwrite(rows(n..n + 1)).await.unwrap();
+        assert_eq!(left(&table).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_table_in_an_object_store_is_destroyed_without_its_neighbour() {
+    let bucket = Arc::new(pennon::object_store::memory::InMemory::new());
+    let [doomed, neighbour, both] =
+        ["db/t", "db/t2", "db"].map(|prefix| Store::from_object_store(bucket.clone(), prefix));
+    overwritten(&doomed, 3).await;
+    let kept = overwritten(&neighbour, 2).await;
+    assert!(matches!(Dataset::destroy(&both).await, Err(Error::InvalidInput { .. })));
+    Dataset::destroy(&doomed).await.unwrap();
+    assert!(matches!(Dataset::destroy(&doomed).await, Err(Error::NotFound { .. })));
+    assert_eq!(left(&kept).await, [1, 2]);
+}
+
+#[tokio::test]
+async fn deletions_keep_to_their_rate() {
+    let (_folder, table) = on_disk(3).await;
+    let start = std::time::Instant::now();
+    let done = table.cleanup().retain_versions(1).delete_rate_limit(50).await.unwrap();
+    // Six files have five gaps between them. A slow machine only makes this more true.
+    assert!(done.old_versions == 2 && start.elapsed() >= Duration::from_millis(100));
+}
