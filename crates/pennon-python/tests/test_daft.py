@@ -17,6 +17,7 @@ from pennon.daft._jobs import ENGINE
 
 pytestmark = pytest.mark.pennon_only
 NOON = dt.datetime(2024, 2, 29, 12)
+NOON_NS = pa.scalar(NOON, pa.timestamp("ns")).value
 
 
 @pytest.fixture
@@ -83,6 +84,8 @@ AWKWARD = pa.table(
         "b": [True, False, True, False, None, None],
         "d": pa.array([Decimal(n) / 4 for n in range(5)] + [None], pa.decimal128(5, 2)),
         "t": pa.array([NOON + dt.timedelta(seconds=n) for n in range(6)], pa.timestamp("s")),
+        "ns": pa.array([NOON_NS + 500 * n for n in range(-3, 3)], pa.timestamp("ns")),
+        "u": pa.array([0, 1, 2**53, 2**53 + 1, 2**64 - 1, None], pa.uint64()),
         "day": [NOON.date() + dt.timedelta(n) for n in range(6)],
         "p": [{"r": n} for n in range(6)],
     }
@@ -100,12 +103,17 @@ PUSHED = [
     col("b"),
     col("d") >= Decimal("0.50"),
     col("t") > NOON,
+    col("ns") == NOON,
+    col("ns") > NOON,
+    col("u") <= 1,
     col("day") == NOON.date(),
     (col("n") == 1) | (col("s") == "é"),
     (col("n") > 0) & (col("n").abs() < 2),
 ]
 KEPT = [
     col("n") < 1000,
+    col("u") == 2**53,
+    col("ns").is_in([NOON]),
     col("s").startswith("a%"),
     col("n") > 0.5,
     col("n") == col("id"),

@@ -10,6 +10,7 @@ import pytest
 
 import pennon
 from kit.indexed import IndexedTable, coverage
+from pennon._cluster.writing import Write
 
 MANUAL = Path(__file__).parents[4] / "docs" / "clusters.md"
 
@@ -196,6 +197,13 @@ class EngineTests:
         only_ids = numbers(7, 9).select(["id"])
         assert write(self.frame(only_ids), uri, mode="overwrite").version == 3
         assert stored(uri) == only_ids
+
+    def test_a_write_whose_results_arrive_twice(self, uri, monkeypatch):
+        commit = Write.commit
+        monkeypatch.setattr(Write, "commit", lambda write, results: commit(write, [*results] * 2))
+        rows = numbers(0, 50)
+        self.module.write_lance(self.frame(rows), uri, schema=rows.schema, max_rows_per_file=20)
+        assert stored(uri) == rows
 
     def test_a_write_of_no_rows(self, uri):
         empty = numbers(0, 0)

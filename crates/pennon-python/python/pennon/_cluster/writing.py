@@ -86,7 +86,9 @@ class Write:
                     f"the data's blocks differ in their types, so give a schema:\n{first.schema}\n"
                     f"and\n{part.schema}"
                 )
-        fragments = [fragment for part in parts for fragment in part.fragments]
+        # A result that was delivered twice names the same files.
+        by_file = {each.files[0].path: each for part in parts for each in part.fragments}
+        fragments = list(by_file.values())
         operation = replace(first.operation, fragments=fragments)
         options["enable_stable_row_ids"] = self._options.get("enable_stable_row_ids")
         return LanceDataset.commit(self._target, operation, first.read_version, **options)

@@ -80,10 +80,14 @@ def _test(node: Node, schema: pa.Schema, holds: bool) -> pc.Expression | None:
         return None
     if node.name in ("is_null", "not_null"):
         return column.is_null() if (node.name == "is_null") == holds else column.is_valid()
+    # Daft compares a uint64 with a signed constant as floats.
+    if pa.types.is_uint64(kind) and any(each.as_py() >= 2**53 for each in constants):
+        return None
+    in_nanoseconds = pa.types.is_timestamp(kind) and kind.unit == "ns"
     if node.name in COMPARISONS:
         sides = (column, constants[0]) if at == 0 else (constants[0], column)
         test = COMPARISONS[node.name](*sides)
-    elif node.name == "is_in" and at == 0 and not pa.types.is_floating(kind):
+    elif node.name == "is_in" and at == 0 and not (pa.types.is_floating(kind) or in_nanoseconds):
         test = column.isin(pa.array([constant.as_py() for constant in constants], kind))
     else:
         return None
@@ -93,6 +97,13 @@ def _test(node: Node, schema: pa.Schema, holds: bool) -> pc.Expression | None:
         test |= column.is_nan()
         if constants[0].as_py() == 0:
             test |= column == constants[0]
+    elif in_nanoseconds:
+        # Daft cuts the column down to the constant's microseconds.
+        low, high = (
+            max(constants[0].value - 999, -(2**63)),
+            min(constants[0].value + 999, 2**63 - 1),
+        )
+        test |= (column >= pa.scalar(low, kind)) & (column <= pa.scalar(high, kind))
     return test
 
 
