@@ -27,7 +27,7 @@ fn entries(file: &[u8]) -> Option<Vec<(&str, &str)>> {
 /// Gives the type of a value that is a float, since some calls treat those in a way of their own.
 type FloatType<'a> = &'a dyn Fn(&Expr) -> Option<DataType>;
 
-pub(crate) fn decode(file: &[u8], float_type: FloatType<'_>) -> Result<Expr> {
+pub(crate) fn decode(file: &[u8], float_type: FloatType<'_>, nan: NanOrder) -> Result<Expr> {
     let mut reader =
         arrow_ipc::reader::FileReader::try_new(Cursor::new(file), None).map_err(Error::invalid)?;
     let row: RecordBatch = reader.next().ok_or_else(malformed)?.map_err(Error::invalid)?;
@@ -55,7 +55,7 @@ pub(crate) fn decode(file: &[u8], float_type: FloatType<'_>) -> Result<Expr> {
             "end" => {
                 let (start, options) = calls.pop().ok_or_else(malformed)?;
                 let args = operands.split_off(start);
-                operands.push(Call { name: value, options, float_type }.translate(args)?);
+                operands.push(Call { name: value, options, float_type, nan }.translate(args)?);
             }
             _ => return Err(malformed()),
         }
@@ -67,6 +67,7 @@ struct Call<'a> {
     name: &'a str,
     options: Option<&'a StructArray>,
     float_type: FloatType<'a>,
+    nan: NanOrder,
 }
 
 impl Call<'_> {
@@ -127,7 +128,7 @@ impl Call<'_> {
             }
             _ => return Err(self.unsupported()),
         };
-        Ok(left.compare(comparison, NanOrder::Unordered, right))
+        Ok(left.compare(comparison, self.nan, right))
     }
 
     fn unary(&self, name: &str, value: Expr) -> Result<Expr> {

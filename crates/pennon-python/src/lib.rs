@@ -1,6 +1,7 @@
 //! `pennon._native`, on which the Python package builds pylance's interface. It only translates.
 
 mod arrow_filter;
+mod cleanup;
 mod columns;
 mod compact;
 mod delta;
@@ -16,6 +17,7 @@ mod recluster;
 mod rows;
 mod runtime;
 mod scan;
+mod schema_json;
 mod search;
 mod table;
 mod versions;
@@ -64,12 +66,15 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
         modify::rehearse_merge,
         modify::stage_merge,
         modify::update,
+        schema_json::json_to_schema,
+        schema_json::schema_to_json,
+        search::tokenize,
         table::settle,
-        versions::cleanup,
         versions::restore,
         write::resolve_file_version,
         write::write
     );
+    cleanup::register(module)?;
     compact::register(module)?;
     engine::register(module)?;
     index::register(module)?;

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_schema::{DataType, SchemaRef};
+use pennon::expr::NanOrder;
 use pennon::{Expression, FragmentId, SortKey};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
@@ -95,6 +96,11 @@ impl Rows {
 
     /// SQL text, or the bytes that a pyarrow expression pickles to.
     pub(crate) fn filter(&self, filter: &Bound<'_, PyAny>) -> PyResult<Expression> {
+        self.filter_with(filter, NanOrder::Unordered)
+    }
+
+    /// `nan` is for the comparisons of a pyarrow expression.
+    fn filter_with(&self, filter: &Bound<'_, PyAny>, nan: NanOrder) -> PyResult<Expression> {
         let Ok(pickled) = filter.cast::<PyBytes>() else {
             return Ok(filter.extract::<String>()?.into());
         };
@@ -106,7 +112,7 @@ impl Rows {
             };
             values.is_floating().then_some(values)
         };
-        arrow_filter::decode(pickled.as_bytes(), &float_type).map(Expression::from).or_raise()
+        arrow_filter::decode(pickled.as_bytes(), &float_type, nan).map(Expression::from).or_raise()
     }
 }
 
@@ -138,10 +144,12 @@ impl Rows {
         self.read(ids.py(), table.take_by_id(import_rows(ids)?).skip_missing(true), columns)
     }
 
+    /// Only a table has `deleted` rows to give.
     #[pyo3(signature = (
         *, columns = None, filter = None, offset = 0, limit = None, batch_size = None,
         with_row_id = false, with_row_address = false, use_stats = true, use_indices = true,
-        nested = false, fragments = None, order_by = Vec::new()
+        nested = false, fragments = None, order_by = Vec::new(), deleted = false,
+        nan_is_greatest = false
     ))]
     #[expect(clippy::too_many_arguments, reason = "they are keywords in Python")]
     fn scan(
@@ -158,12 +166,18 @@ impl Rows {
         nested: bool,
         fragments: Option<Vec<u32>>,
         order_by: Vec<(String, bool, bool)>,
+        deleted: bool,
+        nan_is_greatest: bool,
     ) -> PyResult<Scan> {
+        let whole = match &self.origin {
+            Origin::Table(table) if deleted => table.scan_with_deleted_rows(),
+            _ => self.whole_scan(),
+        };
         let mut scan = match Columns::new(columns)? {
-            Columns::All => self.whole_scan(),
-            Columns::Paths(paths) if nested => self.whole_scan().nested_columns(paths),
-            Columns::Paths(paths) => self.whole_scan().columns(paths),
-            Columns::Computed(columns) => self.whole_scan().select(columns),
+            Columns::All => whole,
+            Columns::Paths(paths) if nested => whole.nested_columns(paths),
+            Columns::Paths(paths) => whole.columns(paths),
+            Columns::Computed(columns) => whole.select(columns),
         };
         scan = scan.offset(offset).limit(limit.unwrap_or(u64::MAX)).use_stats(use_stats);
         scan = scan.with_row_id(with_row_id).with_row_address(with_row_address);
@@ -175,7 +189,8 @@ impl Rows {
             scan = scan.fragments(ids.into_iter().map(FragmentId));
         }
         if let Some(filter) = filter {
-            scan = scan.filter(self.filter(filter)?);
+            let nan = if nan_is_greatest { NanOrder::Greatest } else { NanOrder::Unordered };
+            scan = scan.filter(self.filter_with(filter, nan)?);
         }
         if let Some(rows) = batch_size {
             scan = scan.batch_size(rows);

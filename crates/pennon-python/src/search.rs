@@ -1,6 +1,7 @@
 //! Full-text queries, and the scan that searches.
 
-use pennon::{BooleanQuery, MatchQuery, PhraseQuery, TextQuery};
+use pennon::{BooleanQuery, MatchQuery, PhraseQuery, TextQuery, TextSettings};
+use pennon_index::text::Tokenizer;
 use pyo3::prelude::*;
 
 use crate::error::OrRaise;
@@ -73,4 +74,11 @@ impl Query {
         let search = search.indexed_only(indexed_only).with_score(with_score);
         Scan { scan: search, exporters: scan.exporters.clone() }
     }
+}
+
+/// Each token's text and position. `settings` is JSON.
+#[pyfunction]
+pub(crate) fn tokenize(text: &str, settings: &str) -> PyResult<Vec<(String, u32)>> {
+    let tokenizer = Tokenizer::new(&TextSettings::from_json(settings).or_raise()?).or_raise()?;
+    Ok(tokenizer.tokens(text).into_iter().map(|token| (token.text, token.position)).collect())
 }

@@ -1,7 +1,6 @@
-//! Tags, restore and cleanup.
+//! Tags and restore.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use pyo3::prelude::*;
 
@@ -59,39 +58,4 @@ impl Tags {
 #[pyfunction]
 pub(crate) fn restore(py: Python<'_>, table: &Table) -> PyResult<Table> {
     run(py, table.dataset.restore()).map(Table::from)
-}
-
-/// Gives the counts in the order of `pennon.CleanupStats`.
-#[pyfunction]
-pub(crate) fn cleanup(
-    table: &Bound<'_, Table>,
-    older_than: Option<Duration>,
-    retain_versions: Option<u64>,
-    versions: Option<Vec<u64>>,
-    delete_unverified: bool,
-    error_if_tagged: bool,
-    dry_run: bool,
-) -> PyResult<[u64; 7]> {
-    let mut cleanup = (table.get().dataset.cleanup().delete_unverified(delete_unverified))
-        .error_if_tagged_old_versions(error_if_tagged)
-        .dry_run(dry_run);
-    if let Some(age) = older_than {
-        cleanup = cleanup.older_than(age);
-    }
-    if let Some(count) = retain_versions {
-        cleanup = cleanup.retain_versions(count);
-    }
-    if let Some(versions) = versions {
-        cleanup = cleanup.versions(versions);
-    }
-    let stats = run(table.py(), cleanup)?;
-    Ok([
-        stats.bytes_removed,
-        stats.old_versions,
-        stats.data_files_removed,
-        stats.transaction_files_removed,
-        stats.index_files_removed,
-        stats.deletion_files_removed,
-        stats.failed_deletes,
-    ])
 }

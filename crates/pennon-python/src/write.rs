@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use pennon::object_store::memory::InMemory;
-use pennon::{Dataset, FileVersion, Source, Store, Write, WriteMode};
+use pennon::{Dataset, FileVersion, FragmentEvent, Source, Store, Write, WriteMode};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyIterator, PyList};
 
+use crate::engine::FragmentEntry;
 use crate::error::OrRaise;
 use crate::ffi::{import_batch, import_schema};
 use crate::fields::fields;
@@ -88,7 +90,18 @@ fields! {
         enable_stable_row_ids: bool,
         commit_message: Option<String>,
         properties: BTreeMap<String, String>,
+        auto_cleanup: Option<(u64, Duration)>,
+        on_fragment: Option<Py<PyAny>>,
     }
+}
+
+/// The callback gets `None` ahead of a fragment, and its record afterwards.
+fn tell(callback: &Py<PyAny>, event: FragmentEvent<'_>) -> PyResult<()> {
+    let call = |py: Python<'_>| match event {
+        FragmentEvent::Written(fragment) => callback.call1(py, (FragmentEntry::of(fragment)?,)),
+        _ => callback.call1(py, (py.None(),)),
+    };
+    while_working(false, || Python::attach(|py| call(py).map(drop)))
 }
 
 /// If `target` is a table, the write builds on its version.
@@ -126,6 +139,12 @@ pub(crate) fn prepare(
     }
     if let Some(bytes) = settings.max_page_bytes {
         write = write.max_page_bytes(bytes);
+    }
+    if let Some((interval, older_than)) = settings.auto_cleanup {
+        write = write.auto_cleanup(interval, older_than);
+    }
+    if let Some(callback) = settings.on_fragment {
+        write = write.on_fragment(move |event| Ok(tell(&callback, event)?));
     }
     for (key, value) in settings.properties {
         write = write.property(key, value);

@@ -166,9 +166,7 @@ def test_dry_runs_change_nothing(ours, uri):
 def test_what_is_not_supported_is_named(ours):
     for name, attempt in {
         "scope": lambda: ours.optimize.compact_files(scope="repack_columns"),
-        "keep_one": lambda: ours.cleanup_old_versions(keep_one=object()),
         "data_storage_version": lambda: ours.update({"n": "1"}, data_storage_version="2.0"),
-        "checkpoint_file": lambda: pennon.batch_udf(checkpoint_file="saved")(len),
         "target_bases": lambda: ours.merge_insert("id").target_bases(["other"]),
         "branch": lambda: ours.checkout_version(("trial", 1)),
     }.items():

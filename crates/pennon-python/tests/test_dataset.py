@@ -248,7 +248,7 @@ def test_unsupported_arguments_are_named(ours, uri):
     for name, call in [
         ("nearest", lambda: ours.to_table(nearest={"column": "id", "q": [1.0]})),
         ("order_by", lambda: ours.to_batches(order_by=["id"], full_text_query="a")),
-        ("include_deleted_rows", lambda: ours.get_fragment(0).to_table(include_deleted_rows=True)),
+        ("blob_handling", lambda: ours.get_fragment(0).to_table(blob_handling="all_binary")),
         ("commit_lock", lambda: ours.insert(TABLE, commit_lock=object())),
         ("version", lambda: pennon.dataset(uri, version=("a-branch", 1))),
     ]:

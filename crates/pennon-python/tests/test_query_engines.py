@@ -1,7 +1,10 @@
 """DuckDB, Polars and pandas get pylance's answers, and read only what they need."""
 
+import datetime as dt
+import math
 import re
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import duckdb
 import lance
@@ -112,6 +115,61 @@ def test_duckdb_selects_the_rows_that_it_would_by_itself(path, condition):
 def test_polars_selects_the_rows_that_it_would_by_itself(path, condition):
     expected = pl.from_arrow(lance.dataset(path).to_table()).filter(condition).select("id").rows()
     assert lazy(lambda t: t.filter(condition).select("id"))(pennon.dataset(path)) == expected
+
+
+AWKWARD = pa.table(
+    {
+        "id": range(6),
+        "x": [math.nan, -0.0, 0.0, 1.5, math.inf, None],
+        "a b": ["a'b", 'a"b', "a\\b", "%_", "", None],
+        'Sel"ect': pa.array([math.nan, 0.1, 1, 2, -math.inf, None], pa.float32()),
+        "at": pa.array([*range(0, 18_000, 3600), None], pa.timestamp("s", "America/New_York")),
+    }
+)
+
+
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory):
+    return pennon.write_dataset(AWKWARD, tmp_path_factory.mktemp("awkward"), max_rows_per_file=2)
+
+
+@pytest.mark.parametrize(
+    ("column", "constant"),
+    [
+        ("x", "0"),
+        ("x", "'nan'::DOUBLE"),
+        ('"a b"', "'a''b'"),
+        ('"Sel""ect"', "0.1"),
+        ('"at"', "TIMESTAMPTZ '1970-01-01 03:00:00+01'"),
+    ],
+)
+def test_duckdb_on_awkward_values(awkward, column, constant):
+    with duckdb.connect(config=OFFLINE) as connection:
+        connection.from_arrow(AWKWARD).create("own")
+        connection.register("ours", awkward)
+        for test in ("=", "<>", ">", "<=", "IS DISTINCT FROM"):
+            query = f"WHERE {column} {test} {constant} ORDER BY id"
+            own, ours = (connection.sql(f"SELECT id FROM {t} {query}") for t in ("own", "ours"))
+            assert ours.fetchall() == own.fetchall(), test
+
+
+@pytest.mark.parametrize(
+    ("name", "constant"),
+    [("x", 0.0), ("x", math.nan), ("x", math.inf), ("a b", "a'b"), ('Sel"ect', 0.1)],
+)
+def test_polars_on_awkward_values(awkward, name, constant):
+    column = pl.col(name)
+    tests = [column == constant, column != constant, column > constant, column <= constant]
+    for test in [*tests, ~tests[2]]:
+        own, ours = pl.from_arrow(AWKWARD).lazy(), pl.scan_pyarrow_dataset(awkward)
+        own, ours = (each.filter(test).select("id").collect().rows() for each in (own, ours))
+        assert ours == own, str(test)
+
+
+def test_polars_tests_zoned_times_itself_if_told_to(awkward):
+    moment = dt.datetime(1969, 12, 31, 21, tzinfo=ZoneInfo("America/New_York"))
+    frame = pl.scan_pyarrow_dataset(awkward, allow_pyarrow_filter=False)
+    assert frame.filter(pl.col("at") == moment).select("id").collect().rows() == [(2,)]
 
 
 def test_the_examples_of_the_manual_print_what_they_say(tmp_path, monkeypatch, capsys):

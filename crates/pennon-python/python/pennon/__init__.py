@@ -7,35 +7,47 @@
 """
 
 from . import commit, file, fragment, indices, optimize, progress, query, sampler, schema, udf
-from ._history import CleanupStats, Version
+from ._cleanup import CleanupCandidateFile, CleanupExplanation, CleanupStats
+from ._history import Version
 from ._lineage import DatasetDelta
 from ._merge import MergeInsertBuilder
 from ._native import __version__
 from ._operations import LanceOperation, Transaction
+from ._retention import AutoCleanupConfig, CleanupPolicy, CleanupRule, KeepOne, RemoveAll
 from ._scanner import LanceScanner, ScanStatistics
 from ._segments import Index, IndexFile
 from ._session import IOStats, Session
 from ._tags import Tag, Tags
+from ._tokens import FtsToken, tokenize
 from .dataset import DataStatistics, FieldStatistics, LanceDataset, dataset, write_dataset
 from .fragment import FragmentMetadata, LanceFragment
 from .progress import IndexProgress
+from .schema import json_to_schema, schema_to_json
 from .udf import batch_udf
 
 __all__ = [
+    "AutoCleanupConfig",
+    "CleanupCandidateFile",
+    "CleanupExplanation",
+    "CleanupPolicy",
+    "CleanupRule",
     "CleanupStats",
     "DataStatistics",
     "DatasetDelta",
     "FieldStatistics",
     "FragmentMetadata",
+    "FtsToken",
     "IOStats",
     "Index",
     "IndexFile",
     "IndexProgress",
+    "KeepOne",
     "LanceDataset",
     "LanceFragment",
     "LanceOperation",
     "LanceScanner",
     "MergeInsertBuilder",
+    "RemoveAll",
     "ScanStatistics",
     "Session",
     "Tag",
@@ -49,11 +61,14 @@ __all__ = [
     "file",
     "fragment",
     "indices",
+    "json_to_schema",
     "optimize",
     "progress",
     "query",
     "sampler",
     "schema",
+    "schema_to_json",
+    "tokenize",
     "udf",
     "write_dataset",
 ]

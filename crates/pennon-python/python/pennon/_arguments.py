@@ -18,11 +18,13 @@ def check_others(
             raise TypeError(f"unexpected keyword argument {name!r}")
 
 
-def at_least(lowest: int, name: str, value: int) -> int:
-    """`value` as a plain integer."""
+def at_least(lowest: int, name: str, value: int, *, bits: int = 64) -> int:
+    """`value` as a plain integer, which has to fit the native module's `bits`."""
     value = operator.index(value)
     if value < lowest:
         raise ValueError(f"{name} must be at least {lowest}, not {value}")
+    if value >> bits > 0:
+        raise ValueError(f"{name} must be below 2**{bits}, not {value}")
     return value
 
 

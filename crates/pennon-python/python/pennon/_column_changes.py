@@ -51,6 +51,8 @@ class ColumnChanges(Handle):
         elif callable(transforms):
             computed = compute(transforms, self._rows, read_columns, rows)
             table = _native.add_data_columns(table, *computed)
+            if isinstance(transforms, BatchUDF) and transforms._checkpoint is not None:
+                transforms._checkpoint.remove()
         else:
             table = _native.add_data_columns(table, *to_batches(transforms, reader_schema))
         self._move_to(table)
@@ -115,4 +117,6 @@ def compute(
     if schema is None and scan.count() == 0:
         return to_batches(apply(pa.RecordBatch.from_pylist([], scan.schema())), None)
     batches = split(scan.batches(), batch_size or DEFAULT_BATCH_ROWS, None)
+    if isinstance(function, BatchUDF) and (kept := function._checkpoint) is not None:
+        return to_batches((kept.result(n, batch, apply) for n, batch in enumerate(batches)), schema)
     return to_batches((apply(batch) for batch in batches), schema)

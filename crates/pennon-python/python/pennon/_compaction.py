@@ -11,7 +11,7 @@ from typing import Any, Literal, TypedDict, TypeVar
 from . import _native
 from ._arguments import check_others, optional
 from ._handle import Handle
-from ._index_arguments import ProgressCallback, log, resources
+from ._index_arguments import ProgressCallback, fragment_id, log, resources
 from ._metadata import FragmentMetadata, fragment_from
 
 SIZES = (
@@ -221,7 +221,7 @@ def _settings(options: Mapping[str, Any]) -> dict[str, Any]:
         **{name: optional(0, name, rest.pop(name, None)) for name in SIZES},
         **{name: rest.pop(name, None) for name in CHOICES},
         "soft_source_budget": None if budget is None else budget == "soft",
-        "excluded_fragment_ids": [] if excluded is None else [*excluded],
+        "excluded_fragment_ids": [] if excluded is None else [*map(fragment_id, excluded)],
     }
     if rest.get("scope") == "rewrite_fragments":
         del rest["scope"]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import operator
 import random
+import sys
 from collections.abc import Iterable, Iterator
 from typing import Any, NoReturn, TypedDict
 
@@ -13,16 +14,19 @@ import pyarrow.dataset
 
 from . import _native
 from ._arguments import at_least, check_others
+from ._cleanup import Cleanups
 from ._column_changes import ColumnChanges
 from ._errors import NotFoundError
+from ._files import Files
 from ._history import History, microseconds
 from ._index_reports import IndexReports
 from ._indexes import Indexes
 from ._input import to_batches
 from ._lineage import Lineage
 from ._operations import LanceOperation, Transaction
+from ._retention import AutoCleanupConfig
 from ._row_changes import RowChanges
-from ._scanner import Columns, Filter, LanceScanner, split_pandas_options
+from ._scanner import Columns, Filter, LanceScanner, read_through, split_pandas_options
 from ._session import IOStats, Session
 from ._settings import Settings
 from ._tags import Reference, on_main
@@ -30,12 +34,19 @@ from ._transactions import merge_appends
 from ._writing import Location, absolute, commit_arguments, target_of, write_settings
 from .fragment import LanceFragment
 from .optimize import DatasetOptimizer
+from .progress import FragmentWriteProgress
 from .schema import LanceSchema
 
 OPEN_HINTS = {"block_size", "index_cache_size", "metadata_cache_size"}
-OPEN_UNSUPPORTED = dict.fromkeys(
-    ["base_store_params", "commit_lock", "namespace_client", "read_params", "table_id"]
-)
+OPEN_UNSUPPORTED = {
+    "base_store_params": None,
+    "commit_lock": None,
+    "namespace_client": None,
+    "namespace_client_managed_versioning": False,
+    "read_params": None,
+    "serialized_manifest": None,
+    "table_id": None,
+}
 
 
 class LanceDataset(
@@ -43,6 +54,8 @@ class LanceDataset(
     ColumnChanges,
     Settings,
     History,
+    Cleanups,
+    Files,
     Lineage,
     Indexes,
     IndexReports,
@@ -221,6 +234,9 @@ class LanceDataset(
         **options: Any,
     ) -> Iterator[pa.RecordBatch]:
         """The rows that `scanner` selects, read as they are asked for."""
+        # Polars words its comparisons as pyarrow's but means its own, and tests no row again.
+        if sys._getframe(1).f_globals.get("__name__", "").startswith("polars."):
+            options["_nan_is_greatest"] = True
         scanner = self.scanner(
             columns, filter, limit, offset, nearest, batch_size, *more, **options
         )
@@ -240,8 +256,7 @@ class LanceDataset(
 
     def validate(self) -> None:
         """Reads every row of this version, and raises OSError if any is missing or damaged."""
-        for _ in self._rows.scan().batches():
-            pass
+        read_through(self._rows)
 
     def count_rows(self, filter: Filter = None, **options: Any) -> int:
         """The number of rows that match."""
@@ -304,7 +319,7 @@ class LanceDataset(
             operation, read_version, others | {"commit_lock": commit_lock, "detached": detached}
         )
         settings.update(
-            max_retries=at_least(0, "max_retries", max_retries),
+            max_retries=at_least(0, "max_retries", max_retries, bits=32),
             commit_message=commit_message,
             enable_v2_manifest_paths=enable_v2_manifest_paths in (None, True),
             enable_stable_row_ids=bool(enable_stable_row_ids),
@@ -365,6 +380,8 @@ def write_dataset(
     data_storage_version: str | None = None,
     enable_v2_manifest_paths: bool = True,
     enable_stable_row_ids: bool = False,
+    auto_cleanup_options: AutoCleanupConfig | None = None,
+    progress: FragmentWriteProgress | None = None,
     commit_message: str | None = None,
     transaction_properties: dict[str, str] | None = None,
     session: Session | None = None,
@@ -386,6 +403,8 @@ def write_dataset(
         max_page_bytes=max_page_bytes,
         enable_v2_manifest_paths=enable_v2_manifest_paths,
         enable_stable_row_ids=enable_stable_row_ids,
+        auto_cleanup_options=auto_cleanup_options,
+        progress=progress,
         commit_message=commit_message,
         transaction_properties=transaction_properties,
     )

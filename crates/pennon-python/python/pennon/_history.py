@@ -1,24 +1,20 @@
-"""A table's versions: listing, visiting, restoring and removing them."""
+"""A table's versions: listing, visiting and restoring them."""
 
 from __future__ import annotations
 
 import copy
 import datetime as dt
-from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import TypedDict, TypeVar
 
 import pyarrow as pa
 
 from . import _native, _transactions
-from ._arguments import at_least, check_others, optional
+from ._arguments import at_least, optional
 from ._handle import Handle
 from ._operations import Transaction
 from ._tags import Reference, Tags, on_main
 
 Same = TypeVar("Same", bound="History")
-
-CLEANUP_UNSUPPORTED = dict.fromkeys(["delete_rate_limit", "keep_one", "policy"])
 
 
 class Version(TypedDict):
@@ -34,19 +30,6 @@ class VersionRef(TypedDict):
     """A version's number."""
 
     version: int
-
-
-@dataclass(frozen=True)
-class CleanupStats:
-    """What a cleanup removed."""
-
-    bytes_removed: int
-    old_versions: int
-    data_files_removed: int
-    transaction_files_removed: int
-    index_files_removed: int
-    deletion_files_removed: int
-    failed_deletes: int
 
 
 class History(Handle):
@@ -122,35 +105,6 @@ class History(Handle):
         batch = pa.record_batch({"address": addrs.cast(pa.uint64())})
         remapped = _native.remap_row_addresses(self._table, batch)
         return None if remapped is None else remapped.column(0)
-
-    def cleanup_old_versions(
-        self,
-        older_than: dt.timedelta | None = None,
-        retain_versions: int | None = None,
-        *,
-        delete_unverified: bool = False,
-        error_if_tagged_old_versions: bool = True,
-        versions: Iterable[int] | None = None,
-        dry_run: bool = False,
-        **others: object,
-    ) -> CleanupStats:
-        """Removes old versions, and the files that no remaining version needs.
-
-        A version goes if it meets each of `older_than`, `retain_versions` and `versions` that is
-        given, and with none of them if it is two weeks old. `delete_unverified` also removes recent
-        files that no version names, which is safe only while nobody else writes.
-        """
-        check_others(others, hints={"delete_concurrency"}, unsupported=CLEANUP_UNSUPPORTED)
-        counts = _native.cleanup(
-            self._table,
-            older_than,
-            optional(1, "retain_versions", retain_versions),
-            None if versions is None else [at_least(0, "a version", each) for each in versions],
-            delete_unverified,
-            error_if_tagged_old_versions,
-            dry_run,
-        )
-        return CleanupStats(*counts)
 
 
 def microseconds(asof: dt.datetime | str) -> int:

@@ -27,6 +27,8 @@ ProgressCallback: TypeAlias = Callable[[IndexProgress], object]
 LOG = logging.getLogger("pennon")
 HINTS = {"index_cache_size", "num_workers", "storage_options"}
 UNSUPPORTED = {"analyzer": "text", "document_granularity": "row", "index_uuid": None}
+# No machine has this much, and its bytes still fit 64 bits.
+UNLIMITED_MEBIBYTES = 1 << 40
 ZONE_ROWS = {"BTREE": "zone_size", "ZONEMAP": "rows_per_zone"}
 
 
@@ -70,7 +72,8 @@ def resources(
     progress_callback: ProgressCallback | None,
 ) -> Resources:
     """`memory_limit` is in MiB."""
-    mebibytes = optional(1, "memory_limit", memory_limit)
+    mebibytes = None if memory_limit is None else min(memory_limit, UNLIMITED_MEBIBYTES)
+    mebibytes = optional(1, "memory_limit", mebibytes)
     progress = None if progress_callback is None else _events(progress_callback)
     return Resources(mebibytes and mebibytes << 20, spill_folder, progress)
 
@@ -121,19 +124,18 @@ def request(
     addresses = settings.pop("addresses", None)
     zone_name = ZONE_ROWS.get(kind, "")
     zone_rows = optional(1, zone_name, settings.pop(zone_name, None))
-    text = _text_settings(settings) if kind == "INVERTED" else None
+    text = text_settings(settings) if kind == "INVERTED" else None
     check_others(settings, hints=HINTS | {"format_version"}, unsupported=UNSUPPORTED)
-    ids = None if fragment_ids is None else [_fragment_id(each) for each in fragment_ids]
+    ids = None if fragment_ids is None else [fragment_id(each) for each in fragment_ids]
     return Request(columns[0], kind, name, zone_rows, text, addresses, bool(replace), ids)
 
 
-def _fragment_id(value: int) -> int:
-    if (number := at_least(0, "a fragment id", value)) >= 2**32:
-        raise ValueError(f"a fragment id must be below 2**32, not {number}")
-    return number
+def fragment_id(value: int) -> int:
+    """`value`, if a fragment could have it as its id."""
+    return at_least(0, "a fragment id", value, bits=32)
 
 
-def _text_settings(settings: dict[str, Any]) -> str | None:
+def text_settings(settings: dict[str, Any]) -> str | None:
     """Takes the tokenizer's settings out of `settings`. With none, an existing index's apply."""
     text = {name: settings.pop(name) for name in settings.keys() - HINTS - UNSUPPORTED.keys()}
     text = {k: value for k, value in text.items() if value is not None or k == "max_token_length"}

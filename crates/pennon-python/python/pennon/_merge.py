@@ -83,7 +83,7 @@ class MergeInsertBuilder:
 
     def conflict_retries(self, max_retries: int) -> MergeInsertBuilder:
         """How often to start again after a collision: 10 unless set."""
-        return self._with(retries=at_least(0, "max_retries", max_retries))
+        return self._with(retries=at_least(0, "max_retries", max_retries, bits=32))
 
     def retry_timeout(self, timeout: timedelta) -> MergeInsertBuilder:
         """After how long to start no more: 30 seconds unless set."""

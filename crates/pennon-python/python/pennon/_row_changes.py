@@ -41,7 +41,7 @@ class RowChanges(Handle):
         condition = native_filter(predicate)
         if condition is None:
             raise TypeError("predicate must be SQL or a pyarrow expression, not None")
-        retries = at_least(0, "conflict_retries", conflict_retries), retry_timeout
+        retries = at_least(0, "conflict_retries", conflict_retries, bits=32), retry_timeout
         table, rows = _native.delete(self._table, condition, retries)
         self._move_to(table)
         return {"num_deleted_rows": rows}
@@ -60,7 +60,7 @@ class RowChanges(Handle):
     ) -> UpdateResult:
         """Sets columns to SQL expressions of the old row. Updated rows move to the table's end."""
         self._check_file_version(data_storage_version)
-        retries = at_least(0, "conflict_retries", conflict_retries), retry_timeout
+        retries = at_least(0, "conflict_retries", conflict_retries, bits=32), retry_timeout
         values = list(updates.items())
         table, rows = _native.update(self._table, values, native_filter(where), retries)
         self._move_to(table)

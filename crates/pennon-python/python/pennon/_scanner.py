@@ -38,7 +38,6 @@ HINTS = {
 UNSUPPORTED = {
     "blob_handling": None,
     "fast_search": False,
-    "include_deleted_rows": False,
     "index_segments": None,
     "nearest": None,
     "row_addr_allowlist": None,
@@ -98,6 +97,8 @@ def native_filter(filter: Filter) -> str | bytes | None:
         return filter
     if isinstance(filter, pc.Expression):
         return bytes(filter.__reduce__()[1][0])
+    if isinstance(filter, FullTextQuery | dict):
+        raise NotImplementedError("pennon takes a search only as full_text_query, not as filter")
     raise TypeError(f"filter must be SQL or a pyarrow expression, not {type(filter).__name__}")
 
 
@@ -127,6 +128,8 @@ class LanceScanner:
         prefilter: bool | None = None,
         disable_scoring_autoprojection: bool | None = None,
         order_by: Iterable[ColumnOrdering | str] | None = None,
+        include_deleted_rows: bool | None = None,
+        _nan_is_greatest: bool = False,
         **others: object,
     ) -> None:
         self._query = None if full_text_query is None else _native_query(full_text_query)
@@ -136,6 +139,8 @@ class LanceScanner:
         keys = _sort_keys(order_by)
         if self._query is not None and keys:
             raise NotImplementedError("pennon does not support order_by with full_text_query")
+        if include_deleted_rows and self._query is not None:
+            raise ValueError("include_deleted_rows cannot be combined with full_text_query")
         check_others(others, hints=HINTS, unsupported=UNSUPPORTED)
         if strict_batch_size and batch_size_bytes is not None:
             raise ValueError("strict_batch_size cannot be combined with batch_size_bytes")
@@ -152,6 +157,8 @@ class LanceScanner:
             "filter": native_filter(filter),
             "fragments": fragment_ids,
             "order_by": keys,
+            "nan_is_greatest": _nan_is_greatest,
+            "deleted": bool(include_deleted_rows),
             "batch_size": self._batch_size,
             "with_row_id": bool(with_row_id),
             "with_row_address": bool(with_row_address),
@@ -160,6 +167,8 @@ class LanceScanner:
             and not list(ignored_scalar_indices or ()),
         }
         self._whole = self._scan(self._limit)
+        if include_deleted_rows and "_rowid" not in self.projected_schema.names:
+            raise ValueError("include_deleted_rows needs with_row_id, which is null in those rows")
 
     @property
     def projected_schema(self) -> pa.Schema:
@@ -250,6 +259,12 @@ class LanceScanner:
     def _report(self, cost: Sequence[int]) -> None:
         if self._callback is not None:
             self._callback(_statistics(cost))
+
+
+def read_through(rows: _native.Rows) -> None:
+    """Reads all of them, for the sake of the checks on the way."""
+    for _ in rows.scan().batches():
+        pass
 
 
 def _statistics(cost: Sequence[int]) -> ScanStatistics:

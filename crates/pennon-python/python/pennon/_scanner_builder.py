@@ -72,6 +72,10 @@ class ScannerBuilder:
         """Sets `with_row_address`."""
         return self._with(with_row_address=with_row_address)
 
+    def include_deleted_rows(self, flag: bool) -> ScannerBuilder:
+        """Sets `include_deleted_rows`."""
+        return self._with(include_deleted_rows=flag)
+
     def batch_size(self, batch_size: int) -> ScannerBuilder:
         """Sets `batch_size`."""
         return self._with(batch_size=batch_size)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from . import _native
 from ._arguments import at_least, check_others, optional
 from ._handle import Handle
+from ._metadata import FragmentMetadata, fragment_from
 from ._operations import LanceOperation, Transaction
+from ._retention import AutoCleanupConfig, auto_cleanup
 from ._session import Session
+from .progress import FragmentWriteProgress
 
 Location: TypeAlias = str | os.PathLike[str]
 StorageOptions: TypeAlias = dict[str, str] | None
@@ -18,13 +21,13 @@ StorageOptions: TypeAlias = dict[str, str] | None
 WRITE_HINTS = {"blob_pack_file_size_threshold", "max_rows_per_group"}
 WRITE_UNSUPPORTED = {
     "allow_external_blob_outside_bases": False,
+    # Only a write that commits takes this.
     "auto_cleanup_options": None,
     "base_store_params": None,
     "commit_lock": None,
     "external_blob_mode": "reference",
     "initial_bases": None,
     "namespace_client": None,
-    "progress": None,
     "table_id": None,
     "target_all_bases": False,
     "target_bases": None,
@@ -69,12 +72,15 @@ def write_settings(
     data_cache_bytes: int | None,
     max_page_bytes: int | None,
     enable_stable_row_ids: bool,
+    progress: FragmentWriteProgress | None,
+    auto_cleanup_options: AutoCleanupConfig | None = None,
     enable_v2_manifest_paths: bool = True,
     commit_message: str | None = None,
     transaction_properties: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """Checks the arguments of a write."""
     check_others(others, hints=WRITE_HINTS, unsupported=WRITE_UNSUPPORTED)
+    cleanup = None if auto_cleanup_options is None else auto_cleanup(auto_cleanup_options)
     return {
         "mode": mode,
         "data_storage_version": data_storage_version,
@@ -86,7 +92,21 @@ def write_settings(
         "enable_stable_row_ids": bool(enable_stable_row_ids),
         "commit_message": commit_message,
         "properties": dict(transaction_properties or {}),
+        "auto_cleanup": cleanup,
+        "on_fragment": None if progress is None else _hooks(progress),
     }
+
+
+def _hooks(progress: FragmentWriteProgress) -> Callable[[dict[str, Any] | None], None]:
+    begin, complete = progress.begin, progress.complete
+
+    def tell(record: dict[str, Any] | None) -> None:
+        if record is None:
+            begin(FragmentMetadata(0, [], 0))
+        else:
+            complete(fragment_from(record))
+
+    return tell
 
 
 def commit_arguments(

@@ -28,9 +28,17 @@ from ._metadata import (
 )
 from ._operations import LanceOperation, Transaction
 from ._overlay import OverlayWriter, offsets_of
-from ._scanner import Columns, Filter, LanceScanner, native_filter, split_pandas_options
+from ._scanner import (
+    Columns,
+    Filter,
+    LanceScanner,
+    native_filter,
+    read_through,
+    split_pandas_options,
+)
 from ._session import Session
 from ._writing import Location, target_of, write_settings
+from .progress import FragmentWriteProgress, _Numbered
 from .schema import LanceSchema
 
 if TYPE_CHECKING:
@@ -127,6 +135,8 @@ class LanceFragment:
 
     def scanner(self, **options: Any) -> LanceScanner:
         """Like `LanceDataset.scanner`, for this fragment."""
+        if options.get("include_deleted_rows"):
+            return LanceScanner(self._dataset, self._dataset._rows, [self._id], **options)
         return LanceScanner(self._dataset, self._rows, **options)
 
     def to_table(
@@ -164,8 +174,7 @@ class LanceFragment:
 
     def validate(self) -> None:
         """Reads every row, and raises OSError if any is missing or damaged."""
-        for _ in self._rows.scan().batches():
-            pass
+        read_through(self._rows)
 
     def open_session(
         self, columns: Sequence[str] | None = None, with_row_address: bool | None = None
@@ -191,16 +200,18 @@ class LanceFragment:
         fragment_id: int | None = None,
         schema: pa.Schema | None = None,
         max_rows_per_group: int | None = 1024,
-        progress: None = None,
+        progress: FragmentWriteProgress | None = None,
         mode: str = "append",
         **options: Any,
     ) -> FragmentMetadata:
         """Writes the data as one fragment. The options are those of `write_fragments`."""
+        number = at_least(0, "fragment_id", fragment_id or 0, bits=32)
+        progress = None if progress is None else _Numbered(progress, number)
         options.update(max_rows_per_file=2**32 - 1, max_bytes_per_file=2**63, progress=progress)
         written = write_fragments(data, dataset_uri, schema, mode=mode, **options)
         if not isinstance(written, list) or len(written) != 1:
             raise ValueError(f"a fragment needs between 1 and {2**32 - 1} rows")
-        written[0].id = at_least(0, "fragment_id", fragment_id or 0)
+        written[0].id = number
         return written[0]
 
     @staticmethod
@@ -355,6 +366,7 @@ def write_fragments(
     max_page_bytes: int | None = None,
     data_storage_version: str | None = None,
     enable_stable_row_ids: bool = False,
+    progress: FragmentWriteProgress | None = None,
     session: Session | None = None,
     storage_options: dict[str, str] | None = None,
     **others: object,
@@ -369,6 +381,7 @@ def write_fragments(
         data_cache_bytes=data_cache_bytes,
         max_page_bytes=max_page_bytes,
         enable_stable_row_ids=enable_stable_row_ids,
+        progress=progress,
     )
     target, _, session = target_of(dataset_uri, session, storage_options)
     records, stored, read_version = _native.stage(

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from typing import Literal
 
 from . import _native
-from ._arguments import check_others, optional
 from ._compaction import (
     Compaction,
     CompactionMetrics,
@@ -20,6 +19,15 @@ from ._compaction import (
 )
 from ._handle import Handle
 from ._index_arguments import ProgressCallback, log, refusals, resources
+from ._optimize_indices import (
+    IndexSegmentResult,
+    OptimizeIndexMerge,
+    OptimizeIndexTask,
+    OptimizeIndices,
+    OptimizeIndicesPlan,
+    choice,
+)
+from ._retention import AutoCleanupConfig, auto_cleanup
 from ._upkeep import (
     RecordedRewrite,
     RemapPlan,
@@ -38,6 +46,11 @@ __all__ = [
     "CompactionPlan",
     "CompactionTask",
     "DatasetOptimizer",
+    "IndexSegmentResult",
+    "OptimizeIndexMerge",
+    "OptimizeIndexTask",
+    "OptimizeIndices",
+    "OptimizeIndicesPlan",
     "RecordedRewrite",
     "RemapPlan",
     "RemapTask",
@@ -70,21 +83,31 @@ class DatasetOptimizer(Reclustering, Upkeep):
         `num_indices_to_merge` makes one segment of the new rows and that many of the latest
         segments, whatever their sizes. `retrain` builds each index again from the table.
         """
-        limits = dict.fromkeys(["max_rows_per_segment", "max_rows_to_consolidate"])
-        check_others(others, hints={"max_rows_per_task"}, unsupported=limits)
-        if isinstance(index_names, str):
-            raise TypeError("index_names must be a list, not a str")
-        names = None if index_names is None else list(index_names)
-        if names == []:
+        chosen = choice(num_indices_to_merge, index_names, retrain, **others)
+        if chosen is None:
             return
-        merged = optional(0, "num_indices_to_merge", num_indices_to_merge)
         allowed = resources(memory_limit, spill_folder, progress_callback)
         with refusals():
-            table, warnings = _native.optimize_indexes(
-                self._dataset._table, names, merged, bool(retrain), allowed
-            )
+            table, warnings = _native.optimize_indexes(self._dataset._table, chosen, allowed)
         self._dataset._move_to(table)
         log(warnings)
+
+    def enable_auto_cleanup(self, auto_cleanup_config: AutoCleanupConfig) -> None:
+        """Has every writer, pennon or pylance, clean up after some of its commits."""
+        interval, age = auto_cleanup(auto_cleanup_config)
+        self._set_auto_cleanup(interval=str(interval), older_than=f"{age.total_seconds():.0f}s")
+
+    def disable_auto_cleanup(self) -> None:
+        """Ends that."""
+        self._set_auto_cleanup(interval=None, older_than=None)
+
+    def _set_auto_cleanup(self, **settings: str | None) -> None:
+        """pylance's policies go too, since they cannot stand beside these settings."""
+        table, prefix = self._dataset._table, "lance.auto_cleanup."
+        policies = (f"{prefix}policy", f"{prefix}keep_one.")
+        updates = {prefix + name: value for name, value in settings.items()}
+        updates |= {key: None for key in table.config() if key.startswith(policies)}
+        self._dataset._move_to(_native.update_config(table, updates, False))
 
     def compact_files(
         self,

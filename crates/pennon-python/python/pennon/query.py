@@ -114,8 +114,8 @@ class MatchQuery(FullTextQuery):
         _check_granularity(self.document_granularity)
         every = FullTextOperator(self.operator) is FullTextOperator.AND
         fuzziness = (
-            at_least(0, "fuzziness", self.fuzziness or 0),
-            at_least(0, "prefix_length", self.prefix_length),
+            at_least(0, "fuzziness", self.fuzziness or 0, bits=32),
+            at_least(0, "prefix_length", self.prefix_length, bits=32),
             at_least(0, "max_expansions", self.max_expansions),
         )
         return _native.Query.words(self.query, self.column, self.boost, every, fuzziness)
@@ -136,7 +136,9 @@ class PhraseQuery(FullTextQuery):
 
     def _compile(self) -> _native.Query:
         _check_granularity(self.document_granularity)
-        return _native.Query.phrase(self.query, self.column, at_least(0, "slop", self.slop))
+        return _native.Query.phrase(
+            self.query, self.column, at_least(0, "slop", self.slop, bits=32)
+        )
 
 
 @dataclass

@@ -72,15 +72,15 @@ class FragmentSampler(Sampler):
             yield from fragment.to_batches(batch_size=batch_size, **options)
 
     @abstractmethod
-    def iter_fragments(self, ds: LanceDataset) -> Iterable[LanceFragment]:
+    def iter_fragments(self, ds: LanceDataset, /) -> Iterable[LanceFragment]:
         """The fragments to read."""
 
 
 class FullScanSampler(FragmentSampler):
     """Reads every fragment in order."""
 
-    def iter_fragments(self, ds: LanceDataset) -> Iterable[LanceFragment]:
-        return ds.get_fragments()
+    def iter_fragments(self, dataset: LanceDataset) -> Iterable[LanceFragment]:
+        return dataset.get_fragments()
 
 
 class _Sharded:
@@ -111,8 +111,8 @@ class _Sharded:
 class ShardedFragmentSampler(_Sharded, FragmentSampler):
     """Deals whole fragments out to the workers in turn."""
 
-    def iter_fragments(self, ds: LanceDataset) -> Iterable[LanceFragment]:
-        return self._shuffled(ds.get_fragments())[self._rank :: self._world_size]
+    def iter_fragments(self, dataset: LanceDataset) -> Iterable[LanceFragment]:
+        return self._shuffled(dataset.get_fragments())[self._rank :: self._world_size]
 
 
 class ShardedBatchSampler(_Sharded, Sampler):

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 
 from . import _native
 
-__all__ = ["LanceField", "LanceSchema"]
+__all__ = ["LanceField", "LanceSchema", "json_to_schema", "schema_to_json"]
 
 
 class LanceField:
@@ -78,6 +80,17 @@ class LanceSchema:
         """The fields of the primary key, in its order."""
         by_id = {each.id(): each for each in _walk(self.fields())}
         return [by_id[each] for each in _native.primary_key(self._stored)]
+
+
+def schema_to_json(schema: pa.Schema) -> dict[str, Any]:
+    """An Arrow schema as a dict for `json.dumps`. It cannot describe a map."""
+    described: dict[str, Any] = json.loads(_native.schema_to_json(schema))
+    return described
+
+
+def json_to_schema(schema_json: dict[str, Any]) -> pa.Schema:
+    """Reads what `schema_to_json` gave."""
+    return _native.json_to_schema(json.dumps(schema_json))
 
 
 def _walk(fields: list[LanceField]) -> Iterator[LanceField]:

@@ -6,8 +6,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from ._arguments import check_others
-
 __all__ = ["BatchUDF", "batch_udf"]
 
 
@@ -20,9 +18,12 @@ class BatchUDF:
         output_schema: pa.Schema | None = None,
         checkpoint_file: str | PathLike[str] | None = None,
     ) -> None:
-        given = {"checkpoint_file": checkpoint_file}
-        check_others(given, hints=(), unsupported=dict.fromkeys(given))
         self.func, self.output_schema = func, output_schema
+        self._checkpoint = None
+        if checkpoint_file is not None:
+            from ._checkpoint import Checkpoint  # Not every Python has sqlite3.
+
+            self._checkpoint = Checkpoint(checkpoint_file)
 
     def __call__(self, batch: pa.RecordBatch) -> Any:
         return self.func(batch)
@@ -31,5 +32,8 @@ class BatchUDF:
 def batch_udf(
     output_schema: pa.Schema | None = None, checkpoint_file: str | PathLike[str] | None = None
 ) -> Callable[[Callable[[pa.RecordBatch], Any]], BatchUDF]:
-    """A decorator for `add_columns`. Without a schema, the first result gives it."""
+    """A decorator for `add_columns`. Without a schema, the first result gives it.
+
+    Results wait in `checkpoint_file` until they are committed, and a second try reuses them.
+    """
     return lambda func: BatchUDF(func, output_schema, checkpoint_file)

@@ -1,6 +1,7 @@
 //! Building, committing, optimizing and dropping indexes.
 
 mod info;
+mod optimize;
 mod progress;
 mod segment;
 mod upkeep;
@@ -29,10 +30,14 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
         index_kind,
         index_kinds,
         merge_index_segments,
-        optimize_indexes,
         plan_index,
         info::index_statistics,
         info::indexes,
+        optimize::commit_optimized,
+        optimize::optimize_indexes,
+        optimize::plan_optimize,
+        segment::decode_segment,
+        segment::encode_segment,
         upkeep::commit_remap,
         upkeep::maintain,
         upkeep::plan_remap,
@@ -215,22 +220,6 @@ fn commit_index_segments(
 ) -> PyResult<Table> {
     let commit = table.dataset.commit_index_segments(name, column, segment::import(segments)?);
     Ok(run(py, commit)?.dataset.into())
-}
-
-#[pyfunction]
-fn optimize_indexes(
-    py: Python<'_>,
-    table: &Table,
-    names: Option<Vec<String>>,
-    merge_last: Option<usize>,
-    rebuild: bool,
-    resources: Resources,
-) -> PyResult<(Table, Vec<String>)> {
-    let optimize = table.dataset.optimize_indexes().rebuild(rebuild);
-    let optimize = names.into_iter().fold(optimize, pennon::OptimizeIndexes::names);
-    let optimize = merge_last.into_iter().fold(optimize, pennon::OptimizeIndexes::merge_last);
-    let done = run_with!(py, optimize, resources)?;
-    Ok((done.dataset.into(), done.warnings))
 }
 
 #[pyfunction]

@@ -87,3 +87,13 @@ pub(super) fn import(segments: Vec<SegmentEntry>) -> PyResult<Vec<IndexSegment>>
     let import = |each: SegmentEntry| IndexSegment::from_bytes(&each.into_bytes()?).or_raise();
     segments.into_iter().map(import).collect()
 }
+
+#[pyfunction]
+pub(super) fn encode_segment(segment: SegmentEntry) -> PyResult<Vec<u8>> {
+    segment.into_bytes()
+}
+
+#[pyfunction]
+pub(super) fn decode_segment(bytes: &[u8]) -> PyResult<SegmentEntry> {
+    SegmentEntry::of(&IndexSegment::from_bytes(bytes).or_raise()?)
+}
