@@ -25,6 +25,11 @@ use crate::error::{Result, fail};
 use crate::terminal::counted;
 use crate::{interrupt, report, storage};
 
+/// What a column gathers for a page, as in any write.
+const COLUMN_CACHE_BYTES: u64 = 8 << 20;
+/// The most that all gather together, so that a wide file takes no more memory than a narrow one.
+const CACHE_BYTES: u64 = 128 << 20;
+
 pub(crate) async fn run(args: args::Import) -> Result {
     let (commit, dry_run) = (&args.change.commit, args.change.dry_run);
     let name = &commit.table;
@@ -50,7 +55,7 @@ pub(crate) async fn run(args: args::Import) -> Result {
         existing.as_ref().map(Dataset::version)
     } else {
         interrupt::watch(name, existing.as_ref().map(Dataset::version));
-        let written = async |rows: Rows| Ok(write(&args, existing.as_ref(), rows.into())?.await?);
+        let written = async |rows| Ok(write(&args, existing.as_ref(), rows)?.await?);
         Some(input.feed(written).await?.version())
     };
     let (rows, columns) = input.report()?;
@@ -69,8 +74,8 @@ pub(crate) async fn run(args: args::Import) -> Result {
     report::tell(commit.json, facts, sentence)
 }
 
-fn write(args: &args::Import, existing: Option<&Dataset>, rows: pennon::Source) -> Result<Write> {
-    let commit = &args.change.commit;
+fn write(args: &args::Import, existing: Option<&Dataset>, rows: Rows) -> Result<Write> {
+    let (commit, columns) = (&args.change.commit, rows.schema.flattened_fields().len() as u64);
     let write = match (existing, args.mode) {
         (Some(table), Mode::Append) => table.append(rows),
         (Some(table), _) => table.overwrite(rows),
@@ -78,6 +83,7 @@ fn write(args: &args::Import, existing: Option<&Dataset>, rows: pennon::Source) 
             .mode(WriteMode::Create)
             .stable_row_ids(args.stable_row_ids),
     };
+    let write = write.data_cache_bytes((columns * COLUMN_CACHE_BYTES).min(CACHE_BYTES));
     let write = args.file_version.into_iter().fold(write, Write::file_version);
     Ok(commit.message.iter().fold(write, Write::commit_message))
 }
@@ -101,6 +107,6 @@ async fn rehearse(args: &args::Import, existing: Option<&Dataset>, rows: Rows) -
         })
     })
     .await?;
-    write(args, existing, pennon::Source::batches(schema, []))?.stage().await?;
+    write(args, existing, Rows { schema, batches: Box::new(std::iter::empty()) })?.stage().await?;
     Ok(())
 }

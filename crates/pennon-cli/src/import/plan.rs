@@ -99,7 +99,10 @@ impl Plan {
                 shape.field(name, name, &mut |path, witness| {
                     let (line, file) = (witness.line, &files[witness.file].source.name);
                     let why = format!("line {line} of {file} has {}", witness.text);
-                    notes.push(format!("column {path:?} is kept as text: {why}"));
+                    let is_json = matches!(files[witness.file].layout, Layout::Json);
+                    let lacks_order = is_json && options.date_order.is_none() && witness.is_date();
+                    let advice = if lacks_order { "; for dates, say --date-order" } else { "" };
+                    notes.push(format!("column {path:?} is kept as text: {why}{advice}"));
                 })
             }));
         }

@@ -187,6 +187,7 @@ fn json() {
         let (rows, late) = (30, random.usize(..30));
         let object = |row: usize| match row == late {
             true => format!("{{\"n\": -{row}.5e0,\n \"s\": \"}}é\\\"\"}}"),
+            false if row % 7 == 0 => r#"{"n":-Infinity}"#.into(),
             false => format!("{{\"n\":{row}}}"),
         };
         let objects: Vec<_> = (0..rows).map(object).collect();
@@ -194,7 +195,11 @@ fn json() {
             true => objects.join(pick(random, &["\n", "\r\n", "\n\n", ""])),
             false => format!("[\n{}]\n", objects.join(pick(random, &[",", " ,\r\n"]))),
         };
-        let numbers = (0..rows).map(|row| if row == late { -0.5 - row as f64 } else { row as f64 });
+        let numbers = (0..rows).map(|row| match row {
+            _ if row == late => -0.5 - row as f64,
+            _ if row % 7 == 0 => f64::NEG_INFINITY,
+            _ => row as f64,
+        });
         let texts = (0..rows).map(|row| (row == late).then_some("}é\""));
         let expected: [ArrayRef; 2] = [
             Arc::new(Float64Array::from_iter_values(numbers)),

@@ -186,8 +186,7 @@ impl Survey {
         if !std::mem::replace(&mut self.are_encodings_known, true) {
             let again = |file: &File| match file.encoding {
                 Some(_) => Ok(file.clone()),
-                None => interrupt::check()
-                    .and_then(|()| File::new(file.source.clone(), &self.options, true)),
+                None => File::new(file.source.clone(), &self.options, true),
             };
             self.files = self.files.iter().map(again).collect::<Result<_>>()?;
             (self.known, self.may_do_better) = (Known::Nothing, true);

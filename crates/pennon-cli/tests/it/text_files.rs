@@ -211,3 +211,21 @@ fn a_json_array_is_rows() {
     folder.write("a", json).ok("import t a");
     assert_eq!(folder.ok("scan t"), PEOPLE);
 }
+
+#[test]
+fn json_from_python_has_bare_words_for_floats() {
+    let folder = Folder::new();
+    folder.write("a.jsonl", r#"{"a":NaN,"s":"\\\\"} {"s":"\" NaN","a":Infinity} {"a":1,"s":"x"}"#);
+    folder.ok("import t a.jsonl");
+    assert_eq!(folder.ok("scan t"), "a,s\nNaN,\\\ninf,\"\"\" NaN\"\n1.0,x\n");
+    assert_eq!(folder.types(), ["Float64", "Utf8"]);
+}
+
+#[test]
+fn json_dates_in_local_order_need_the_flag() {
+    let folder = Folder::new();
+    let (_, said) = folder.write("a.json", r#"{"a":"01/02/2024"}"#).expect(0, "import t a.json");
+    assert!(said.contains(r#"has "01/02/2024"; for dates, say --date-order"#), "{said}");
+    folder.ok("import t a.json --mode overwrite --date-order dmy");
+    assert_eq!(folder.ok("scan t"), "a\n2024-02-01\n");
+}

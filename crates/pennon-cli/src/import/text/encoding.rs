@@ -10,6 +10,7 @@ use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, W
 use super::line_ends;
 use crate::error::{Error, Result, fail};
 use crate::import::source::{Bytes, Source};
+use crate::interrupt;
 use crate::progress::Counter;
 
 const BUFFER: usize = 1 << 16;
@@ -58,6 +59,7 @@ pub(crate) fn examine(source: &Source) -> Result<&'static Encoding> {
     // Western text has its accents one or two at a time. Other scripts have long runs.
     let (mut in_short_runs, mut in_long_runs, mut has_controls) = (0, 0, false);
     loop {
+        interrupt::check()?;
         piece.clear();
         if input.by_ref().take(BUFFER as u64).read_until(b'\n', &mut piece)? == 0 {
             break;

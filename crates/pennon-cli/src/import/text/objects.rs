@@ -79,14 +79,16 @@ impl Splitter {
                     let mut values = serde_json::Deserializer::from_slice(rest).into_iter();
                     match values.next().transpose() {
                         Ok(None | Some(IgnoredAny)) => length = values.byte_offset(),
-                        // A number that is cut short is invalid, and not just unfinished.
-                        Err(error)
-                            if !self.has_ended && (error.is_eof() || ends_at(rest, &error)) =>
-                        {
-                            break;
-                        }
+                        Err(error) if !self.has_ended && may_be_cut(rest, &error) => break,
                         Err(error) => {
-                            fail!("line {line}: the object is not valid JSON: {}", cause(&error))
+                            let Some(mended) = quote_non_numbers(rest) else {
+                                fail!(
+                                    "line {line}: the object is not valid JSON: {}",
+                                    cause(&error)
+                                )
+                            };
+                            self.rest.splice(at.., mended);
+                            continue;
                         }
                     }
                     objects.ranges.push(at..at + length);
@@ -108,10 +110,32 @@ impl Splitter {
     }
 }
 
-/// Whether `error` is at the very end of `json`.
-fn ends_at(json: &[u8], error: &serde_json::Error) -> bool {
-    let line = json.split(|&byte| byte == b'\n').enumerate().last();
-    line.is_some_and(|(above, last)| error.line() == above + 1 && error.column() >= last.len())
+/// What Python writes for the floats that JSON lacks.
+const NON_NUMBERS: [&[u8]; 3] = [b"NaN", b"Infinity", b"-Infinity"];
+
+/// Whether more text may mend `error`. A number that is cut short is invalid, not just unfinished.
+fn may_be_cut(json: &[u8], error: &serde_json::Error) -> bool {
+    let above = json.split_inclusive(|&byte| byte == b'\n').take(error.line().saturating_sub(1));
+    let at = above.map(<[u8]>::len).sum::<usize>() + error.column();
+    error.is_eof() || at + NON_NUMBERS[2].len() >= json.len()
+}
+
+/// `json` with the [`NON_NUMBERS`] that stand for values made strings, if it has any.
+fn quote_non_numbers(json: &[u8]) -> Option<Vec<u8>> {
+    let (mut mended, mut rest, mut in_string) = (Vec::with_capacity(json.len()), json, false);
+    while let [first, ..] = rest {
+        let word = NON_NUMBERS.iter().find(|word| !in_string && rest.starts_with(word));
+        let length = match (word, first) {
+            (Some(word), _) => word.len(),
+            (None, b'\\') => rest.len().min(2),
+            _ => 1,
+        };
+        let quote = word.map_or(&b""[..], |_| b"\"");
+        [quote, &rest[..length], quote].iter().for_each(|part| mended.extend_from_slice(part));
+        in_string ^= *first == b'"';
+        rest = &rest[length..];
+    }
+    (mended.len() > json.len()).then_some(mended)
 }
 
 /// What is wrong, without the place, which is not counted from the start of the file.

@@ -19,6 +19,15 @@ pub(crate) struct Witness {
     pub text: String,
 }
 
+impl Witness {
+    /// Whether it is a date with the day first, or one with the month first.
+    pub fn is_date(&self) -> bool {
+        let [first, second] = Facts::both(self.text.trim_matches('"'));
+        let facts = first | second;
+        facts.has(Facts::DATE | Facts::LOCAL | Facts::INSTANT) && self.facts[0].has(Facts::TEXT)
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Guess {
     facts: [Facts; 2],
