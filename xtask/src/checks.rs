@@ -1,5 +1,6 @@
 //! `test` and `ci`. Everything is built in the dev profile, so the steps share their dependencies.
 
+use std::collections::BTreeSet;
 use std::env::{self, consts::EXE_EXTENSION};
 use std::path::PathBuf;
 
@@ -12,6 +13,9 @@ const KEPT_OUT: [(&str, &[&str]); 2] = [
     ("pennon", &["datafusion", "lance", "prost-build", "protoc", "reqwest", "rustls"]),
     ("pennon-file", &["tokio", "object_store"]),
 ];
+
+/// The most crates that `pennon` may pull, with those that only its build needs.
+const MOST_CRATES: usize = 170;
 
 const NO_SERVER: &str = "put MinIO's `minio` on PATH, or name it in PENNON_MINIO";
 
@@ -37,7 +41,10 @@ pub(crate) fn test(workspace: &Workspace) -> Result {
         &manifest,
     ]))?;
     let program = workspace.target.join("debug/pennon").with_extension(EXE_EXTENSION);
-    run(python.tool("pytest").arg(format!("{PACKAGE}/tests")).env("PENNON_PROGRAM", program))?;
+    // A file's tests share its servers and tables, so each file stays on one worker.
+    let workers = ["--numprocesses", "auto", "--maxprocesses", "8", "--dist", "loadfile"];
+    let tests = format!("{PACKAGE}/tests");
+    run(python.tool("pytest").args(workers).arg(tests).env("PENNON_PROGRAM", program))?;
     if s3_server().is_none() {
         println!("Left out: test_s3.py, the tests on an S3 server. To run them, {NO_SERVER}.");
     }
@@ -68,6 +75,11 @@ fn dependencies(workspace: &Workspace) -> Result {
         if let Some(found) = tree.lines().find(|line| kept_out.iter().any(|n| line.starts_with(n)))
         {
             return Err(format!("{package} must build without {found}").into());
+        }
+        let pulled = tree.lines().skip(1).map(|line| line.trim_end_matches(" (*)"));
+        let pulled = BTreeSet::from_iter(pulled).len();
+        if pulled > MOST_CRATES {
+            return Err(format!("{package} pulls {pulled} crates, over {MOST_CRATES}").into());
         }
     }
     Ok(())

@@ -2,6 +2,7 @@
 
 mod checks;
 mod codegen;
+mod package;
 mod python;
 mod tour;
 mod workspace;
@@ -19,6 +20,7 @@ const USAGE: &str = "usage: cargo xtask TASK
   tour [FILE]        build the pennon program and walk FILE, or a sample, through it
   test               run the Rust tests, then build the Python module and run its tests
   ci                 run the tests and every other check; needs minio
+  package            build the crates and the wheel, and try each way of installing them
   codegen [--check]  regenerate the Rust for protos/, or fail if it is stale";
 
 fn main() -> ExitCode {
@@ -30,6 +32,7 @@ fn main() -> ExitCode {
         }
         ["test"] => &checks::test,
         ["ci"] => &checks::ci,
+        ["package"] => &package::all,
         ["codegen"] => &|workspace| codegen::run(&workspace.root, false),
         ["codegen", "--check"] => &|workspace| codegen::run(&workspace.root, true),
         _ => {

@@ -24,11 +24,22 @@ impl<'a> Environment<'a> {
         if fs::read(&installed).is_ok_and(|had| had == wanted) && this.program("python").exists() {
             return Ok(this);
         }
-        run(workspace.command(interpreter()?).args(["-m", "venv", "--clear"]).arg(&this.folder))?;
-        let install = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "-r"];
-        run(this.tool("python").args(install).arg(requirements))?;
+        let this = Self::empty(workspace, this.folder)?;
+        run(this.pip("install").args(["-r", &requirements]))?;
         fs::write(installed, wanted)?;
         Ok(this)
+    }
+
+    /// Makes an environment with nothing in it but pip.
+    pub fn empty(workspace: &'a Workspace, folder: PathBuf) -> Result<Self> {
+        run(workspace.command(interpreter()?).args(["-m", "venv", "--clear"]).arg(&folder))?;
+        Ok(Self { workspace, folder })
+    }
+
+    pub fn pip(&self, verb: &str) -> Command {
+        let mut command = self.tool("python");
+        command.args(["-m", "pip", verb, "--quiet", "--disable-pip-version-check"]);
+        command
     }
 
     /// One of the environment's programs, to be run in the project's root.

@@ -10,6 +10,8 @@ pub(crate) struct Workspace {
     pub root: PathBuf,
     /// Cargo's target folder, which also holds all else that the chores make.
     pub target: PathBuf,
+    /// The names of the crates that go to the registry.
+    pub published: Vec<String>,
 }
 
 impl Workspace {
@@ -18,7 +20,10 @@ impl Workspace {
         let metadata: serde_json::Value = serde_json::from_str(&metadata)?;
         let path =
             |key: &str| metadata[key].as_str().map(PathBuf::from).ok_or("cargo gave no path");
-        Ok(Self { root: path("workspace_root")?, target: path("target_directory")? })
+        let packages = metadata["packages"].as_array().ok_or("cargo gave no packages")?;
+        let published = packages.iter().filter(|package| package["publish"].is_null());
+        let published = published.filter_map(|it| it["name"].as_str().map(String::from)).collect();
+        Ok(Self { root: path("workspace_root")?, target: path("target_directory")?, published })
     }
 
     /// `program`, to be run in the project's root.

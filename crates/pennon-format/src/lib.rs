@@ -1,5 +1,15 @@
 //! The vocabulary that every other pennon crate shares: wire messages, the schema, identifiers,
 //! and the protocol by which a decoder asks for bytes. Nothing here does I/O.
+//!
+//! ```
+//! use arrow_schema::{DataType, Field};
+//! use pennon_format::{FieldId, Schema};
+//!
+//! let arrow = arrow_schema::Schema::new(vec![Field::new("dest", DataType::Utf8, true)]);
+//! let schema = Schema::from_arrow(&arrow)?;
+//! assert_eq!(schema.fields[0].id, FieldId(0));
+//! # Ok::<(), pennon_format::Error>(())
+//! ```
 
 mod checksum;
 mod error;

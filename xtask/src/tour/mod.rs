@@ -20,7 +20,17 @@ pub(crate) fn run(workspace: &Workspace, file: Option<&Path>) -> Result {
     let absolute =
         |file: &Path| file.canonicalize().map_err(|e| format!("{}: {e}", file.display()));
     let file = file.map(absolute).transpose()?;
-    let tour = Tour { program: build(workspace)?, folder: workspace.target.join("tour") };
+    let (program, folder) = (build(workspace)?, workspace.target.join("tour"));
+    walk(program.clone(), folder.clone(), file)?;
+    println!("\nThe program is {}, an unoptimized build.", program.display());
+    println!("For a fast one: cargo install --path crates/pennon-cli");
+    println!("pylance opens the table too: lance.dataset({:?})", folder.join(TABLE));
+    Ok(())
+}
+
+/// Takes `file`, or a sample, through `program`, in `folder`.
+pub(crate) fn walk(program: PathBuf, folder: PathBuf, file: Option<PathBuf>) -> Result {
+    let tour = Tour { program, folder };
     fs::create_dir_all(&tour.folder)?;
     for table in [TABLE, recluster::CLUSTERED].map(|name| tour.folder.join(name)) {
         if table.exists() {
@@ -65,9 +75,6 @@ pub(crate) fn run(workspace: &Workspace, file: Option<&Path>) -> Result {
         tour.change(columns)?;
         tour.recluster(file, rows, columns)?;
     }
-    println!("\nThe program is {}, an unoptimized build.", tour.program.display());
-    println!("For a fast one: cargo install --path crates/pennon-cli");
-    println!("pylance opens the table too: lance.dataset({:?})", tour.folder.join(TABLE));
     Ok(())
 }
 
