@@ -2,6 +2,10 @@
 
 Needs MinIO's `minio` on PATH or in PENNON_MINIO. Each library has its own process and its own
 table, and they take turns. The delay comes from a proxy in Python, which also limits bandwidth.
+
+A cold case opens the table afresh, and a warm one uses a dataset that has scanned it. `requests`
+counts all that a case causes, in the background too. `trips` is the longest chain of them that did
+not overlap before the call returned, so a busy machine raises it.
 """
 
 import argparse
@@ -48,6 +52,7 @@ class Work:
         self.write().create_scalar_index("id", "BTREE")
         self.ds = self.open()
         self.answer = self.ds.to_table()
+        self.ds.to_table(filter=self.key())
 
     def open(self):
         return self.library.dataset(self.uri, **self.storage)
@@ -59,26 +64,37 @@ class Work:
     def some(self, count: int) -> list[int]:
         return self.random.sample(range(self.rows), count)
 
+    def key(self) -> str:
+        return f"id = {self.some(1)[0]}"
+
 
 CASES = {
-    "open and take 1 row": lambda w: w.open().take(w.some(1)),
-    "take 1 row": lambda w: w.ds.take(w.some(1)),
-    "take 100 rows": lambda w: w.ds.take(w.some(100)),
-    "open and look up a key": lambda w: w.open().to_table(filter=f"id = {w.some(1)[0]}"),
-    "filter": lambda w: w.ds.to_table(filter="`group` = 7"),
-    "scan": lambda w: w.ds.to_table(),
+    "cold take of 1 row": lambda w: w.open().take(w.some(1)),
+    "warm take of 1 row": lambda w: w.ds.take(w.some(1)),
+    "warm take of 100 rows": lambda w: w.ds.take(w.some(100)),
+    "cold index lookup": lambda w: w.open().to_table(filter=w.key()),
+    "warm index lookup": lambda w: w.ds.to_table(filter=w.key()),
+    "cold filter": lambda w: w.open().to_table(filter="`group` = 7"),
+    "warm filter": lambda w: w.ds.to_table(filter="`group` = 7"),
+    "cold scan": lambda w: w.open().to_table(),
+    "warm scan": lambda w: w.ds.to_table(),
     "write": lambda w: w.write("-copy"),
-    "append 100 rows": lambda w: w.ds.insert(data(w.rows).slice(0, 100)) or w.ds,
-    "delete 1 row": lambda w: (w.ds.delete(f"id = {w.some(1)[0]}"), w.ds)[1],
+    "delete 1 row": lambda w: (w.ds.delete(w.key()), w.ds)[1],
+    "append 100 rows": lambda w: (w.ds.insert(data(w.rows).slice(0, 100)), w.ds)[1],
+    "cold lookup after those": lambda w: w.open().to_table(filter=w.key()),
+    "cold scan after those": lambda w: w.open().to_table(),
 }
 work = functools.cache(Work)
 
 
-def run(case: str, *side) -> float:
-    """Milliseconds."""
-    own, start = work(*side), time.perf_counter()
+def run(case: str, *side) -> tuple[float, float]:
+    """When the case began and ended, by the clock that all processes share."""
+    own, start = work(*side), time.monotonic()
     own.answer = CASES[case](own)
-    return (time.perf_counter() - start) * 1000
+    end = time.monotonic()
+    if own.library.__name__ == "pennon":
+        own.library._native.settle()
+    return start, end
 
 
 def summary(*side) -> tuple[int, int]:
@@ -113,11 +129,12 @@ def main() -> None:
         )
         for case in CASES:
             figures = {library: [] for library in LIBRARIES}
-            for _ in range(args.rounds + 1):
+            for turn in range(args.rounds + 1):
                 answers = {}
-                for library, runs in figures.items():
+                for library in LIBRARIES[:: -1 if turn % 2 else 1]:
                     proxy.take_counts()
-                    runs.append((ask(library, run, case), *proxy.take_counts()))
+                    start, end = ask(library, run, case)
+                    figures[library].append(((end - start) * 1000, *proxy.take_counts(end)))
                     answers[library] = ask(library, summary)
                 if len(set(answers.values())) > 1:
                     raise ValueError(f"{case}: answers differ: {answers}")

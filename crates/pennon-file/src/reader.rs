@@ -22,12 +22,13 @@ use crate::{FieldPlan, FieldRead, StoredPage};
 /// An open Lance data file. Share one between threads and keep it: column metadata, chunk indexes
 /// and dictionaries are loaded on first use and stay.
 ///
-/// It therefore grows. [`DeepSizeOf`] takes constant time, so a cache can weigh it after each use.
+/// It therefore grows, so a cache should [`reweigh`](Self::reweigh) it after each use.
 pub struct FileReader {
     tail: Tail,
     schema: OnceLock<Schema>,
     columns: Box<[OnceLock<Box<Column>>]>,
     heap_size: AtomicUsize,
+    weight: AtomicUsize,
 }
 
 /// What [`FileReader::pages`] tells about a page.
@@ -80,6 +81,23 @@ impl FileReader {
             let stored = self.tail.descriptor()?.schema.unwrap_or_default();
             Schema::from_messages(stored.fields, stored.metadata)
         })
+    }
+
+    /// The bytes that a cache should charge for it: its size at the last
+    /// [`reweigh`](Self::reweigh), and room to grow.
+    pub fn weight(&self) -> usize {
+        self.weight.load(Ordering::Relaxed)
+    }
+
+    /// Raises the [`weight`](Self::weight) if the reader is new or has outgrown it, and tells
+    /// whether it did. This takes constant time.
+    pub fn reweigh(&self) -> bool {
+        let size = self.deep_size_of();
+        let has_outgrown = size > self.weight();
+        if has_outgrown {
+            self.weight.fetch_max(size + size / 4, Ordering::Relaxed);
+        }
+        has_outgrown
     }
 
     /// Binds a field of [`Self::schema`], or a projection of one, to this file's columns.
@@ -212,6 +230,7 @@ impl Task for Open {
         };
         let columns: Box<[_]> = (0..tail.columns()).map(|_| OnceLock::new()).collect();
         let heap_size = AtomicUsize::new(tail.heap_size() + size_of_val(&*columns));
-        Ok(Step::Done(FileReader { tail, schema: OnceLock::new(), columns, heap_size }))
+        let (schema, weight) = Default::default();
+        Ok(Step::Done(FileReader { tail, schema, columns, heap_size, weight }))
     }
 }

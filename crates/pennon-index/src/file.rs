@@ -3,12 +3,10 @@
 use std::fmt::{self, Display};
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_buffer::Buffer;
 use arrow_schema::SchemaRef;
-use deepsize::DeepSizeOf;
 use pennon_file::{FieldPlan, FileReader, FileWriter, WriteError, WriteOptions};
 use pennon_format::{Error as Fault, Schema};
 use pennon_io::{File, IoCounters, Sink};
@@ -40,8 +38,6 @@ struct Open {
     reader: FileReader,
     schema: SchemaRef,
     plans: Vec<FieldPlan>,
-    /// The size that it may grow to before it has to be weighed again.
-    allowance: AtomicUsize,
 }
 
 impl IndexFile {
@@ -50,7 +46,7 @@ impl IndexFile {
         if let Some(open) = cache.get(&scope, 0) {
             return Ok(Self { open, cache, counters });
         }
-        let file = scope.store().open(scope.path(), size).await?;
+        let file = scope.store().open_small(scope.path(), size, counters.as_deref()).await?;
         let reader = file.run(FileReader::open(file.size()), counters.as_deref()).await?;
         let bind = || {
             let schema = reader.schema()?;
@@ -58,7 +54,7 @@ impl IndexFile {
             Ok((Arc::new(schema.to_arrow()?), plans.collect::<Result<_, _>>()?))
         };
         let (schema, plans) = bind().map_err(|error: Fault| error.within(&scope))?;
-        let open = Open { scope, file, reader, schema, plans, allowance: AtomicUsize::new(0) };
+        let open = Open { scope, file, reader, schema, plans };
         let opened = Self { open: Arc::new(open), cache, counters };
         opened.weigh();
         Ok(opened)
@@ -134,10 +130,9 @@ impl IndexFile {
     /// A reader grows with each page that it plans.
     fn weigh(&self) {
         let open = &self.open;
-        let size = size_of::<Open>() + size_of_val(&*open.plans) + open.reader.deep_size_of();
-        if size > open.allowance.load(Relaxed) {
-            open.allowance.fetch_max(size + size / 4, Relaxed);
-            self.cache.keep(&open.scope, 0, open.clone(), size + size / 4);
+        if open.reader.reweigh() {
+            let fixed = size_of::<Open>() + size_of_val(&*open.plans) + open.file.held_bytes();
+            self.cache.keep(&open.scope, 0, open.clone(), fixed + open.reader.weight());
         }
     }
 }

@@ -1,8 +1,9 @@
-//! Requests that destructors start and cannot wait for.
+//! Requests that nobody waits for, and those that destructors start.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use futures::FutureExt;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
@@ -18,8 +19,17 @@ pub(crate) fn start(runtime: &Handle, work: impl Future<Output = ()> + Send + 's
     started.push((std::process::id(), task));
 }
 
-/// Waits up to `patience` until object stores are rid of what failed writes had put there: their
-/// files and their unfinished uploads. Call it before a runtime shuts down.
+/// Starts `work` here, and leaves to the runtime whatever of it has to wait.
+pub(crate) async fn detach(work: impl Future<Output = ()> + Send + 'static) {
+    let Ok(runtime) = Handle::try_current() else { return work.await };
+    let mut work = Box::pin(work);
+    if (&mut work).now_or_never().is_none() {
+        start(&runtime, work);
+    }
+}
+
+/// Waits up to `patience` until object stores have the hints of commits, and are rid of the files
+/// and unfinished uploads of failed writes. Call it before a runtime shuts down.
 pub async fn settle(patience: Duration) {
     let next = || STARTED.lock().unwrap_or_else(PoisonError::into_inner).pop();
     let all = async {

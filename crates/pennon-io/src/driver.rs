@@ -16,6 +16,8 @@ use crate::{Error, IoCounters, IoStats, Result};
 
 /// Enough for every Arrow type.
 const ARROW_ALIGNMENT: usize = 16;
+/// An object store sends this much in a fraction of the time that one more round trip takes.
+const SMALL_FILE: u64 = 256 << 10;
 
 /// A file that is open for reading. It must not change while it is.
 #[derive(Debug)]
@@ -30,6 +32,8 @@ pub struct File {
 pub(crate) enum Source {
     Local(Arc<LocalFile>),
     Remote(RemoteFile),
+    /// All of a small file from an object store.
+    Held(Buffer),
 }
 
 /// A task that has asked for bytes.
@@ -56,6 +60,27 @@ impl File {
     /// The length in bytes.
     pub fn size(&self) -> u64 {
         self.size
+    }
+
+    /// The bytes of it that are in memory: see [`Store::open_small`](crate::Store::open_small).
+    pub fn held_bytes(&self) -> usize {
+        match &self.source {
+            Source::Held(bytes) => bytes.len(),
+            _ => 0,
+        }
+    }
+
+    pub(crate) async fn hold_if_small(&mut self, counters: Option<&IoCounters>) -> Result<()> {
+        if let (Source::Remote(file), ..=SMALL_FILE) = (&self.source, self.size) {
+            let read = Box::pin(file.read_one((0..self.size).into())).await;
+            let bytes = read.map_err(|error| Error::io(&self.path, error))?;
+            let stats = IoStats::one_read(bytes.len());
+            self.counters.add(stats);
+            counters.inspect(|counters| counters.add(stats));
+            // A copy, since the answer may be a small part of the connection's buffer.
+            self.source = Source::Held(bytes.as_slice().into());
+        }
+        Ok(())
     }
 
     /// Whether the file's name has come to mean another file, or none, since it was opened. An
@@ -126,13 +151,19 @@ impl File {
                 step = waiting.task.advance(&vec![Fetched::Borrowed(&[]); waiting.need.len()]);
                 continue;
             }
+            if let Source::Held(bytes) = &self.source {
+                let part = |range: &ByteRange| &bytes[range.offset as usize..range.end() as usize];
+                let parts: Vec<_> = waiting.need.iter().map(part).map(Fetched::Borrowed).collect();
+                step = waiting.task.advance(&parts);
+                continue;
+            }
             waiting.rounds += 1;
             run.stats.rounds = run.stats.rounds.max(waiting.rounds);
             let advanced = match &self.source {
                 Source::Local(file) => scratch
                     .read_warm(file, &waiting.need, &mut run.stats, |got| waiting.task.advance(got))
                     .map_err(|error| Error::io(&self.path, error))?,
-                Source::Remote(_) => None,
+                _ => None,
             };
             let Some(advanced) = advanced else {
                 run.parked.push(waiting);
@@ -156,6 +187,7 @@ impl File {
                 plan.fill(&ranges, Coalescing::REMOTE);
                 file.read(&plan.reads).await
             }
+            Source::Held(_) => unreachable!("a task never waits for a file in memory"),
         };
         let buffers = buffers.map_err(|error| Error::io(&self.path, error))?;
         run.stats.reads += plan.reads.len() as u64;

@@ -11,7 +11,7 @@ use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 use pennon_format::ByteRange;
 use tokio::sync::Semaphore;
 
-use crate::{Listed, StorageOptions};
+use crate::{Listed, StorageOptions, background};
 
 /// The bytes that one store may have asked for and not yet got.
 const BYTES_IN_FLIGHT: u32 = 256 << 20;
@@ -61,6 +61,15 @@ impl Remote {
         }
     }
 
+    /// Whether listings come in order, as far as is known.
+    pub(crate) fn sorts(&self) -> bool {
+        match self {
+            Self::Given(_) => true,
+            #[cfg(feature = "cloud")]
+            Self::Cloud(cloud) => !cloud.is_s3_express(),
+        }
+    }
+
     /// Every answer of the store goes through here, which keeps credentials out of errors.
     pub(crate) fn checked<T>(&self, answer: object_store::Result<T>) -> io::Result<T> {
         answer.map_err(|error| match self {
@@ -70,11 +79,13 @@ impl Remote {
         })
     }
 
+    /// Consoles and Hadoop mark a folder with an empty object of its name, which is no file in it.
     pub(crate) async fn list(&self, folder: &Path) -> io::Result<Vec<String>> {
         let listed = self.checked(self.store()?.list_with_delimiter(Some(folder)).await)?;
         Ok(listed
             .objects
             .iter()
+            .filter(|file| file.location != *folder)
             .filter_map(|file| file.location.filename().map(Into::into))
             .collect())
     }
@@ -101,6 +112,7 @@ impl Remote {
     pub(crate) async fn walk(&self, folder: &Path) -> io::Result<Vec<Listed>> {
         let describe = |file: object_store::ObjectMeta| {
             let below = file.location.prefix_match(folder).map(Path::from_iter);
+            let below = below.filter(|_| file.location != *folder);
             let (size, modified) = (file.size, file.last_modified.into());
             let listed = below.map(|path| Listed { path: path.into(), size, modified });
             std::future::ready(Ok(listed))
@@ -117,21 +129,22 @@ impl Remote {
     }
 
     pub(crate) async fn put(&self, path: &Path, bytes: Bytes, mode: PutMode) -> io::Result<()> {
-        match self.checked(self.store()?.put_opts(path, bytes.into(), mode.into()).await) {
-            // That a retry was refused says nothing of the attempts before it. `object_store`
-            // tells of those only in its text.
-            Err(error)
-                if error.kind() == io::ErrorKind::PermissionDenied
-                    && error.to_string().contains(" retries, ") =>
-            {
-                Err(io::Error::other(error))
-            }
-            put => put.map(drop),
-        }
+        let answer = self.store()?.put_opts(path, bytes.into(), mode.into()).await;
+        // That a retry was refused says nothing of the attempts before it. `object_store` tells of
+        // those only in its text, which hiding credentials may garble.
+        let was_retried = answer.as_ref().is_err_and(|it| it.to_string().contains(" retries, "));
+        self.checked(answer).map(drop).map_err(|error| {
+            let is_open = was_retried && error.kind() != io::ErrorKind::AlreadyExists;
+            if is_open { io::Error::other(error) } else { error }
+        })
     }
 
     pub(crate) async fn delete(&self, path: &Path) -> io::Result<()> {
         self.checked(self.store()?.delete(path).await)
+    }
+
+    pub(crate) async fn delete_soon(self, path: Path) {
+        background::detach(async move { drop(self.delete(&path).await) }).await;
     }
 
     /// Some servers accept a put's condition and ignore it. This finds them out, by creating a
@@ -146,10 +159,11 @@ impl Remote {
         let path: Path = folder.parts().chain([name.into()]).collect();
         let create = || self.put(&path, Bytes::from_static(b"probe"), PutMode::Create);
         let twice = match create().await {
-            Ok(()) => create().await,
-            failed => failed,
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+            // The name is new, so if it seems taken, a retry has met the attempt before it.
+            _ => create().await,
         };
-        drop(self.delete(&path).await);
+        self.clone().delete_soon(path).await;
         match twice {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => cloud.set_proven(),
             Err(error) => return Err(error),
@@ -209,7 +223,7 @@ impl RemoteFile {
         Ok(buffers.into_iter().map(|(_, buffer)| buffer).collect())
     }
 
-    async fn read_one(&self, read: ByteRange) -> io::Result<Buffer> {
+    pub(crate) async fn read_one(&self, read: ByteRange) -> io::Result<Buffer> {
         // HTTP has no way to ask for no bytes.
         if read.len == 0 {
             return Ok(Buffer::default());

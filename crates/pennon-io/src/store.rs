@@ -182,6 +182,19 @@ impl Store {
         Ok(File { source, path: self.locate(path), size, counters: self.counters.clone() })
     }
 
+    /// Like [`Store::open`], but a small file in an object store is read whole and kept in memory,
+    /// since its parts would take several round trips. That read is counted in `counters` too.
+    pub async fn open_small(
+        &self,
+        path: &str,
+        size: Option<u64>,
+        counters: Option<&IoCounters>,
+    ) -> Result<File> {
+        let mut file = self.open(path, size).await?;
+        file.hold_if_small(counters).await?;
+        Ok(file)
+    }
+
     /// Starts a file of any size, making its folders if need be.
     pub fn create(&self, path: &str) -> Result<Sink> {
         let target = match self.resolve(path)? {
@@ -196,6 +209,20 @@ impl Store {
     /// Writes or replaces a file atomically, without waiting for it to be durable.
     pub async fn put(&self, path: &str, bytes: Bytes) -> Result<()> {
         self.put_as(PutMode::Overwrite, path, bytes, |draft, _| draft.replace()).await
+    }
+
+    /// Like [`Store::put`], for a file that only repeats what a listing tells. Where listings are
+    /// sorted nobody depends on it, so it goes in the background and may be lost: see
+    /// [`settle`](crate::settle).
+    pub async fn put_hint(&self, path: &str, bytes: Bytes) -> Result<()> {
+        match &*self.root {
+            Place::Remote(remote, _) if remote.sorts() => {
+                let (store, path) = (self.clone(), path.to_owned());
+                background::detach(async move { drop(store.put(&path, bytes).await) }).await;
+                Ok(())
+            }
+            _ => self.put(path, bytes).await,
+        }
     }
 
     /// Writes or replaces a file atomically and durably.
@@ -271,6 +298,14 @@ impl Store {
         match deleted {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             deleted => self.named(path, deleted),
+        }
+    }
+
+    /// Removes a file that does no harm if it stays, without waiting for an object store.
+    pub async fn delete_soon(&self, path: &str) {
+        match self.resolve(path) {
+            Ok(Place::Remote(remote, key)) => remote.delete_soon(key).await,
+            _ => self.discard(path),
         }
     }
 

@@ -5,8 +5,10 @@ import os
 import pickle
 import random
 import re
+import shutil
 import subprocess
 import sys
+import threading
 import uuid
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from datetime import timedelta
@@ -33,12 +35,14 @@ def port():
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         patch.setenv("NO_PROXY", s3.HOST)
         yield port
+        pennon._native.settle()
 
 
 @pytest.fixture
 def proxy(port):
     with s3.Proxy(port) as proxy:
         yield proxy
+        pennon._native.settle()
 
 
 @pytest.fixture
@@ -130,6 +134,26 @@ def test_pylance_reads_a_whole_history(port, uri, tmp_path, stable):
     assert "ScalarIndexQuery" in theirs.scanner(filter="k = 3").explain_plan()
 
 
+@pytest.mark.parametrize("rival", ["pylance", "cleanup"])
+def test_racing_changes_each_count_once(port, uri, rival):
+    pennon.write_dataset(rows(0, 20), uri, **at(port))
+
+    def change(n):
+        library = lance if rival == "pylance" and n % 2 else pennon
+        library.dataset(uri, **at(port)).update({"k": "k + 1"}, "id = 0", conflict_retries=100)
+        library.dataset(uri, **at(port)).delete(f"id = {n}", conflict_retries=100)
+
+    with ThreadPoolExecutor(3) as pool:
+        changes = [pool.submit(change, n) for n in range(1, 7)]
+        while rival == "cleanup" and not all(each.done() for each in changes):
+            pennon.dataset(uri, **at(port)).cleanup_old_versions(timedelta(0))
+        for each in changes:
+            each.result()
+    theirs = lance.dataset(uri, **at(port))
+    assert (theirs.version, theirs.to_table(filter="id = 0")["k"].to_pylist()) == (13, [6])
+    assert sorted(ids(theirs.to_table())) == [0, *range(7, 20)]
+
+
 @pytest.mark.parametrize("name", ["a b/é+=", "a%20b", "slash/"])
 def test_both_libraries_read_a_url_alike(port, uri, name):
     pennon.write_dataset(rows(0, 3), f"{uri}/{name}", **at(port))
@@ -148,20 +172,55 @@ def test_round_trips_of_a_take(port, proxy, uri, library):
     assert proxy.take_counts()[1] == 1
 
 
+def test_a_late_hint_is_waited_for_at_exit_and_not_by_the_commit(port, proxy, uri):
+    committed = threading.Event()
+
+    def hold(request):
+        if request.method == "PUT" and request.target.endswith("hint.json"):
+            committed.wait(60)
+        return request.forward()
+
+    proxy.answer = hold
+    write = f"pennon.write_dataset({{'n': [1]}}, {uri!r}, **{at(proxy.port)})"
+    command = [sys.executable, "-uc", f"import pennon; {write}; print()"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        assert (files(port, uri, "_versions%2Flatest"), process.poll()) == ([], None)
+        committed.set()
+    assert len(files(port, uri, "_versions%2Flatest")) == 1
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl makes the certificate")
+def test_tls_needs_a_certificate_that_the_system_trusts(proxy, uri, tmp_path, monkeypatch):
+    certificate, endpoint = proxy.encrypt(tmp_path), f"https://{s3.HOST}:{proxy.port}"
+    storage = at(proxy.port, aws_endpoint=endpoint, allow_http="false", client_max_retries="0")
+    with pytest.raises(OSError, match="certificate"):
+        pennon.write_dataset(rows(0, 5), uri, **storage)
+    assert proxy.log == []
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    assert_same(pennon.write_dataset(rows(0, 5), uri, **storage).to_table(), rows(0, 5))
+
+
 def test_listings_are_paged_and_stop_once_they_have_the_latest_version(port, proxy, uri):
     def pad(n):
         # These sort after every V2 name, and before version 2's V1 name.
         return s3.call(port, "PUT", f"{uri.removeprefix('s3:/')}/_versions/19-{n}")[0]
 
-    def opened():
-        return pennon.dataset(uri, **at(proxy.port)).version, proxy.take_counts()[0]
+    def note(request):
+        pages.append("list-type" in request.target)
+        return request.forward()
 
     pennon.write_dataset(rows(0, 1), uri, enable_v2_manifest_paths=False, **at(port)).delete("true")
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(pad, range(1000))) == {200}
-    assert opened() == (2, 3)
+    pages, proxy.answer = [], note
+    assert (pennon.dataset(uri, **at(proxy.port)).version, sum(pages)) == (2, 2)
     lance.dataset(uri, **at(port)).migrate_manifest_paths_v2()
-    assert opened() == (2, 2)
+    pages.clear()
+    ds = pennon.dataset(uri, **at(proxy.port))
+    assert (ds.version, sum(pages)) == (2, 1)
+    ds.insert(rows(1, 2))
+    assert (ds.version, sum(pages)) == (3, 2)
 
 
 def test_a_server_that_ignores_conditions_is_not_written_to(port, proxy):
@@ -200,9 +259,11 @@ def test_a_commit_whose_answer_is_lost_counts_once(port, proxy, uri, fault, retr
     assert_same(lance.dataset(uri, **at(port)).to_table(), rows(0, 9))
 
 
-@pytest.mark.parametrize("answers", [[409], [503, 503], [503, 403]], ids=str)
+@pytest.mark.parametrize("answers", [[409], [503, 503], [503, 403], [503, 404]], ids=str)
 def test_a_commit_that_may_yet_land_keeps_its_files(port, proxy, uri, answers):
-    ds = pennon.write_dataset(rows(0, 5), uri, **at(proxy.port, client_max_retries="1"))
+    # The key is not used, but hiding it takes from each error the word that tells of retries.
+    storage = at(proxy.port, client_max_retries="1", aws_sse_customer_key_base64="retries")
+    ds = pennon.write_dataset(rows(0, 5), uri, **storage)
     held = []
 
     def hold(request):

@@ -214,10 +214,15 @@ impl Encoder {
     }
 
     pub(crate) fn finish(self) -> Result<FileSummary> {
-        self.check()?;
-        let (sink, summary) = self.writer.finish().map_err(|e| write_error(&self.path, e))?;
+        let (sink, summary) = self.end()?;
         sink.finish()?;
         Ok(summary)
+    }
+
+    /// Writes the last bytes, and leaves it to the caller to finish the sink.
+    pub(crate) fn end(self) -> Result<(Sink, FileSummary)> {
+        self.check()?;
+        self.writer.finish().map_err(|error| write_error(&self.path, error))
     }
 
     fn check(&self) -> Result<()> {

@@ -1,12 +1,11 @@
 //! What tables share between reads: open files with their page plans, deletion vectors and
 //! spilled lineage, and under a budget of their own, the parts of indexes and row maps.
 //!
-//! The values of users' columns are never kept, but as an index's keys. An entry's weight is never
-//! less than its size.
+//! The values of users' columns are kept only as an index's keys, and in the stored bytes of small
+//! files from an object store. An entry's weight is never less than its size.
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use deepsize::DeepSizeOf;
 use moka::policy::EvictionPolicy;
@@ -49,8 +48,6 @@ pub(crate) struct OpenFile {
     pub(crate) file: File,
     pub(crate) reader: FileReader,
     key: Arc<Key>,
-    /// The size that it may grow to before it has to be weighed again.
-    allowance: AtomicUsize,
 }
 
 impl OpenFile {
@@ -59,16 +56,17 @@ impl OpenFile {
         size: Option<u64>,
         counters: Option<&IoCounters>,
     ) -> Result<Arc<Self>> {
-        let file = key.store.open(&key.path, size).await?;
+        let file = key.store.open_small(&key.path, size, counters).await?;
         let reader = match key.store.is_local() {
             true => file.run(FileReader::open_nearby(file.size()), counters).await?,
             false => file.run(FileReader::open(file.size()), counters).await?,
         };
-        Ok(Arc::new(Self { file, reader, key, allowance: AtomicUsize::new(0) }))
+        Ok(Arc::new(Self { file, reader, key }))
     }
 
-    fn size(&self) -> usize {
-        size_of::<Self>() + 2 * self.file.path().len() + self.reader.deep_size_of()
+    fn weight(&self) -> usize {
+        let file = 2 * self.file.path().len() + self.file.held_bytes();
+        size_of::<Self>() + file + self.reader.weight()
     }
 }
 
@@ -82,7 +80,7 @@ impl Session {
     pub fn new(cache_bytes: u64) -> Self {
         let weigh = |key: &Arc<Key>, entry: &Entry| {
             let value = match entry {
-                Entry::File(file) => file.allowance.load(Relaxed),
+                Entry::File(file) => file.weight(),
                 Entry::Deletions(deletions) => DeletionVector::deep_size_of(deletions),
                 Entry::Lineage(sequence) => Sequence::deep_size_of(sequence),
             };
@@ -142,11 +140,9 @@ impl Session {
         }
     }
 
-    /// Keeps a file that is new, or weighs one again that has outgrown its allowance.
+    /// Keeps a file that is new, or weighs one again that has outgrown its weight.
     pub(crate) fn keep_file(&self, file: &Arc<OpenFile>) {
-        let size = file.size();
-        if size > file.allowance.load(Relaxed) {
-            file.allowance.fetch_max(size + size / 4, Relaxed);
+        if file.reader.reweigh() {
             self.cache.insert(file.key.clone(), Entry::File(file.clone()));
         }
     }

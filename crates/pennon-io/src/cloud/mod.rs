@@ -83,6 +83,11 @@ impl Cloud {
         redact::describe(error, self.settings.secrets())
     }
 
+    /// A directory bucket, whose listings are in no order. S3 reserves these ends of names for them.
+    pub(crate) fn is_s3_express(&self) -> bool {
+        ["--x-s3", "--xa-s3"].iter().any(|end| self.url.ends_with(end))
+    }
+
     /// Whether the server might ignore the condition of a put. The providers' own do not.
     pub(crate) fn is_unproven(&self) -> bool {
         self.server()

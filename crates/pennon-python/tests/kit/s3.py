@@ -5,9 +5,11 @@ import hashlib
 import hmac
 import http.client
 import http.server
+import math
 import os
 import shutil
 import socket
+import ssl
 import subprocess
 import tempfile
 import threading
@@ -123,7 +125,7 @@ class Proxy(http.server.ThreadingHTTPServer):
         super().__init__((HOST, 0), _Handler)
         self.upstream, self.port = upstream, self.server_address[1]
         self.delay, self.answer = 0.0, Request.forward
-        self.log = []
+        self.log, self.tls = [], None
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -133,12 +135,30 @@ class Proxy(http.server.ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
-    def take_counts(self):
-        """The requests since the last call, and the longest chain of them that do not overlap."""
+    def encrypt(self, folder):
+        """Speaks TLS from now on. Gives the path of its certificate, which signs itself."""
+        key, certificate = folder / "key.pem", folder / "certificate.pem"
+        words = (
+            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test "
+            f"-addext subjectAltName=IP:{HOST} -addext basicConstraints=critical,CA:FALSE"
+        )
+        command = [*words.split(), "-keyout", key, "-out", certificate]
+        subprocess.run(command, check=True, capture_output=True)
+        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.tls.load_cert_chain(certificate, key)
+        return certificate
+
+    def get_request(self):
+        connection, peer = super().get_request()
+        return self.tls.wrap_socket(connection, server_side=True) if self.tls else connection, peer
+
+    def take_counts(self, until=math.inf):
+        """The requests since the last call, and the longest chain of them that do not overlap
+        and that ended by the monotonic time `until`."""
         log, self.log = self.log, []
         rounds, reached = 0, 0.0
         for end, start in sorted(log):
-            if start >= reached:
+            if start >= reached and end <= until:
                 rounds, reached = rounds + 1, end
         return len(log), rounds
 
@@ -148,7 +168,7 @@ class _Handler(http.server.BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self):
-        with contextlib.suppress(ConnectionError):
+        with contextlib.suppress(ConnectionError, ssl.SSLError):
             super().handle()
 
     def relay(self):

@@ -1,16 +1,21 @@
-//! The commit loop: catch up, check for conflicts, rebase, build the manifest, publish it.
+//! The commit loop: give notice, catch up, check for conflicts, rebase, build the manifest, publish.
+//!
+//! A commit that meets no other waits for the store three times: for its new files together with
+//! its transaction file, for the listing together with its base, and for the manifest.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use bytes::Bytes;
-use futures::future::{BoxFuture, join};
+use futures::future::{BoxFuture, join, join3};
+use futures::stream::{self, StreamExt, TryStreamExt};
 use pennon_io::Store;
 use pennon_table::layout::{self, Naming};
 use pennon_table::{Manifest, ManifestBuildConfig, Operation, Transaction, build_manifest};
 
 use super::indexes::external_history;
+use super::litter::AT_ONCE;
+use super::notice::{Notice, is_older};
 use super::publish::publish;
 use super::rebase::Rebase;
 use super::retry::pause;
@@ -22,6 +27,10 @@ use crate::{Dataset, Error, Result, Session};
 
 /// The transaction property that holds the commit message.
 pub(crate) const COMMIT_MESSAGE: &str = "__lance_commit_message";
+
+/// An attempt that has taken longer since its listing lists again before it publishes. Its notice
+/// may have lapsed, and pylance's cleanup heeds none.
+const LISTING_LIFE: Duration = Duration::from_secs(5);
 
 type Guard = Box<dyn Fn(Dataset) -> BoxFuture<'static, Result<()>> + Send + Sync>;
 
@@ -107,24 +116,48 @@ impl Commit {
     }
 
     async fn attempt_until_done(self) -> Result<Dataset> {
+        let mut notice = Notice::new(self.store(), &self.transaction, self.read.as_ref());
+        let done = self.attempts(&mut notice).await;
+        match done {
+            Ok(_) => notice.litter.sweep_soon().await,
+            Err(_) => notice.litter.sweep().await,
+        }
+        done
+    }
+
+    async fn attempts(&self, notice: &mut Notice) -> Result<Dataset> {
         let affected = OnceLock::new();
         let mut rebase =
             Rebase::new(&self.transaction, self.read.as_ref(), &affected, self.guard.is_some())
                 .await?;
         let (mut base, mut tries) = (self.read.clone(), self.retries.start());
         loop {
-            tries.begin();
-            base = self.catch_up(base, &mut rebase).await?;
+            let prepare = async {
+                if tries.losses == 0 {
+                    // Both run to their ends, so that no file appears after a sweep.
+                    let (posted, synced) = join(notice.post(), self.litter.sync()).await;
+                    synced.and(posted)?;
+                }
+                notice.post().await?;
+                tries.begin();
+                Result::<_>::Ok((SystemTime::now(), self.catch_up(base, &mut rebase).await?))
+            };
+            let (prepared, checked) = join(prepare, self.store().check_put_if_absent()).await;
+            let listed;
+            (listed, base) = prepared?;
+            checked?;
             let own = Arc::new(Litter::new(self.store().clone()));
-            let attempted = self.attempt(base.as_ref(), &rebase, &own).await;
-            own.sweep().await;
-            if let Some(next) = attempted? {
+            let attempted = self.attempt(base.as_ref(), &rebase, &own, notice, listed).await;
+            if let Ok(Some(next)) = attempted {
+                own.sweep_soon().await;
                 let hint = layout::encode_hint(next.manifest.version());
-                if let Err(error) = self.store().put(layout::HINT_PATH, hint.into()).await {
+                if let Err(error) = self.store().put_hint(layout::HINT_PATH, hint.into()).await {
                     tracing::warn!(%error, "the commit stands, but its hint was not written");
                 }
                 return Ok(Dataset::new(self.store(), &self.session, next));
             }
+            own.sweep().await;
+            attempted?;
             let Some(wait) = tries.lost() else {
                 let reason = format!("other writers got in first {} times", tries.losses);
                 return Err(Error::conflict(self.store(), reason, true));
@@ -142,26 +175,43 @@ impl Commit {
         let store = self.store();
         let replaced =
             || Error::conflict(store, "the table was removed or replaced during the write", false);
-        let (base, history) = match (base, History::list(store).await?) {
-            (None, None) => return Ok(None),
-            (None, Some(_)) => return Err(already_exists(store)),
-            (Some(_), None) => return Err(replaced()),
-            (Some(base), Some(history)) => (base, history),
+        let Some(base) = base else {
+            return History::recent(store).await?.map_or(Ok(None), |_| Err(already_exists(store)));
         };
         let (known, version) = (base.version(), &base.0.version);
-        let stored = read_if_present(store, &history.naming.manifest_path(known)).await?;
+        let path = version.naming.manifest_path(known);
+        let read = |path| read_if_present(store, path);
+        let (history, stored, hint) =
+            join3(History::recent(store), read(&path), read(layout::HINT_PATH)).await;
+        let (mut history, mut stored) = (history?.ok_or_else(replaced)?, stored?);
+        // This fails if the newest manifest is lost, so that its number is not used again.
+        if hint.ok().flatten().and_then(|hint| layout::decode_hint(&hint)) > Some(history.latest())
+        {
+            history = History::require(store).await?;
+        }
+        // The base may have been renamed, or cleaned up since the listing, or be on a later page.
+        if stored.is_none() || history.versions[0] > known {
+            stored = read_if_present(store, &history.naming.manifest_path(known)).await?;
+            history = History::list(store).await?.ok_or_else(replaced)?;
+        }
         // Cleanup may have removed the base, but only if there is a later version.
-        if stored.map_or(history.latest() <= known, |stored: Bytes| stored != version.bytes) {
+        if stored.map_or(history.latest() <= known, |stored| stored != version.bytes) {
             return Err(replaced());
         }
         let mut latest = (version.naming != history.naming)
             .then(|| Version { naming: history.naming, ..version.clone() });
-        for &number in history.versions.iter().filter(|&&number| number > known) {
-            let version = Version::load(store, history.naming, number).await?;
+        let History { naming, mut versions, .. } = history;
+        versions.retain(|&number| number > known);
+        let load = |number| async move {
+            let version = Version::load(store, naming, number).await?;
             let theirs = match &version {
                 Some(version) => version.transaction(store).await?,
                 None => None,
             };
+            Result::<_>::Ok((number, version, theirs))
+        };
+        let mut missed = stream::iter(versions).map(load).buffered(AT_ONCE);
+        while let Some((number, version, theirs)) = missed.try_next().await? {
             rebase.examine(number, theirs.as_ref()).await?;
             if let Some(after) = &version {
                 let before = latest.as_ref().unwrap_or(&base.0.version);
@@ -206,18 +256,10 @@ impl Commit {
         }
     }
 
-    /// Whether `number` has been taken, though cleanup may have freed it again. From the moment
-    /// that the transaction file is there, cleanup frees no such number.
-    async fn is_overtaken(&self, number: u64) -> Result<bool> {
-        let store = self.store();
-        // In an object store pylance may keep no hint, and a listing is one request too.
-        if store.is_local() {
-            let hint = read_if_present(store, layout::HINT_PATH).await.ok().flatten();
-            if hint.and_then(|hint| layout::decode_hint(&hint)) <= Some(number) {
-                return Ok(false);
-            }
-        }
-        Ok(History::recent(store).await?.is_some_and(|history| history.latest() > number))
+    /// Whether `number` has been taken, though cleanup may have freed it again.
+    async fn is_overtaken(&self, number: u64, notice: &mut Notice) -> Result<bool> {
+        notice.post().await?;
+        Ok(History::recent(self.store()).await?.is_some_and(|history| history.latest() > number))
     }
 
     /// The version after `base`, or `None` if another writer made it first. Files that only fit
@@ -227,6 +269,8 @@ impl Commit {
         base: Option<&Dataset>,
         rebase: &Rebase<'_>,
         own: &Arc<Litter>,
+        notice: &mut Notice,
+        listed: SystemTime,
     ) -> Result<Option<Version>> {
         let store = self.store();
         let mut config = self.config.clone();
@@ -254,19 +298,23 @@ impl Commit {
         let naming = base.map_or(self.naming, |base| base.0.version.naming);
         let next = Version { bytes: manifest.encode().into(), manifest, naming };
 
-        let record = async {
-            own.put(transaction.path(), transaction.encode()).await?;
-            own.sync().await
-        };
-        // Both run to their ends, so that no file appears after a sweep.
-        let (recorded, synced) = join(record, self.litter.sync()).await;
-        recorded.and(synced)?;
-        if self.is_overtaken(next.manifest.version()).await? {
+        let (path, record) = (transaction.path(), transaction.encode());
+        let names_notice = notice.is_at(&path);
+        match names_notice {
+            true => notice.amend(record).await?,
+            false => own.put(path, record).await?,
+        }
+        own.sync().await?;
+        // Otherwise the listing, which came after the notice, shows that the number is new.
+        if is_older(listed, LISTING_LIFE)
+            && self.is_overtaken(next.manifest.version(), notice).await?
+        {
             return Ok(None);
         }
 
         // From here on the files stay, unless it is certain that no manifest names them.
         let (files, own_files) = (self.litter.release(), own.release());
+        let notice_files = if names_notice { notice.litter.release() } else { Vec::new() };
         let published = publish(store, &next).await;
         match published {
             Ok(true) | Err(Error::CommitUnknown { .. }) => {
@@ -275,6 +323,7 @@ impl Commit {
             _ => {
                 self.litter.add(files);
                 own.add(own_files);
+                notice.litter.add(notice_files);
             }
         }
         Ok(published?.then_some(next))

@@ -8,10 +8,8 @@ use pennon_table::{DeletionFile, Fragment};
 use roaring::RoaringBitmap;
 
 use super::Change;
+use super::litter::AT_ONCE;
 use crate::{Dataset, Error, Result};
-
-/// Deletion files are small, so their cost is the wait for each to be durable.
-pub(super) const AT_ONCE: usize = 16;
 
 /// Physical offsets by fragment.
 #[derive(Clone, Debug, Default)]
@@ -46,12 +44,14 @@ pub(crate) struct Deleted {
 }
 
 impl Change {
-    /// Writes deletion files that hold `rows` and the rows that are deleted in the base.
+    /// Writes deletion files that hold `rows` and the rows that are deleted in the base. They may
+    /// be under way until the litter is synced.
     pub(crate) async fn delete_rows(&self, rows: RowSet) -> Result<Deleted> {
         let mut sets = Vec::new();
         for (id, offsets) in rows.0.into_iter().filter(|(_, offsets)| !offsets.is_empty()) {
             sets.push((self.base().index_of(id)?, offsets));
         }
+        let are_few = sets.len() <= AT_ONCE;
         let delete = |(index, offsets): (usize, RoaringBitmap)| async move {
             let fragment = &self.base().manifest().fragments()[index];
             let (all, rows) =
@@ -60,7 +60,10 @@ impl Change {
                 return Ok((fragment.id(), None));
             }
             let file = DeletionFile::create(fragment, self.base().version(), &all)?;
-            self.litter.put(file.path, file.content).await?;
+            match are_few {
+                true => self.litter.start_put(file.path, file.content),
+                false => self.litter.put(file.path, file.content).await?,
+            }
             Result::<_>::Ok((fragment.id(), Some(fragment.with_deletion_file(file.record)?)))
         };
         // Each runs to its end, so that no file appears after a sweep.

@@ -9,6 +9,7 @@ mod deletions;
 mod fold;
 mod indexes;
 mod litter;
+mod notice;
 mod publish;
 mod rebase;
 mod retry;

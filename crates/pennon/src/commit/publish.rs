@@ -5,6 +5,7 @@ use std::time::Duration;
 use pennon_io::Store;
 use pennon_table::layout;
 
+use super::retry::pause;
 use crate::history::{Version, read_if_present};
 use crate::{Error, Result};
 
@@ -16,7 +17,6 @@ const PAUSES: [u64; 5] = [25, 50, 100, 200, 400];
 pub(crate) async fn publish(store: &Store, next: &Version) -> Result<bool> {
     let version = next.manifest.version();
     let path = next.naming.manifest_path(version);
-    store.check_put_if_absent().await?;
     let Err(failure) = store.put_if_absent(&path, next.bytes.clone()).await else {
         return Ok(true);
     };
@@ -26,9 +26,9 @@ pub(crate) async fn publish(store: &Store, next: &Version) -> Result<bool> {
     // nothing: S3 says so while another put is under way, which may be our own first attempt.
     let may_land = !store.is_local() && (taken || !was_refused(&failure));
     let mut stored = read_if_present(store, &path).await.map_err(unknown)?;
-    for pause in PAUSES {
+    for milliseconds in PAUSES {
         if may_land && stored.is_none() {
-            tokio::time::sleep(Duration::from_millis(pause)).await;
+            pause(Duration::from_millis(milliseconds)).await;
             stored = read_if_present(store, &path).await.map_err(unknown)?;
         }
     }

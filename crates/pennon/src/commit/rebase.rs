@@ -11,9 +11,9 @@ use pennon_table::{
 };
 use roaring::RoaringBitmap;
 
-use super::deletions::AT_ONCE;
 use super::fold::fold;
 use super::indexes::examine_until;
+use super::litter::AT_ONCE;
 use super::{Litter, RowSet};
 use crate::{Dataset, Error, Result};
 

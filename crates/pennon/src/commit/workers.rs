@@ -4,7 +4,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use pennon_table::layout::DATA_DIR;
 use pennon_table::{Fragment, RowMap};
 
-use super::deletions::AT_ONCE;
+use super::litter::AT_ONCE;
 use crate::{Dataset, Error, Result};
 
 /// The version that some work has read, or is to read.

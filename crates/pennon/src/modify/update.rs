@@ -106,7 +106,8 @@ impl Update {
         Ok(UpdateResult { dataset: self.dataset, rows_updated })
     }
 
-    async fn run(&self, change: Change) -> Result<UpdateResult> {
+    async fn run(&self, mut change: Change) -> Result<UpdateResult> {
+        change.files.unread = true;
         let (assignments, batches) = self.read(change.base()).await?;
         let (tell, told) = oneshot::channel();
         let mover =

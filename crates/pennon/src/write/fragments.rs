@@ -1,14 +1,14 @@
 //! Writes rows into new data files.
 //!
 //! Three things overlap: fetching the next input, encoding the present one, and finishing and
-//! syncing the file before.
+//! syncing the files before.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow_array::RecordBatch;
-use futures::future::{BoxFuture, Either, select};
+use futures::future::{BoxFuture, Either, join_all, select};
 use pennon_file::{FileWriter, WriteOptions};
 use pennon_io::unblock;
 use pennon_table::layout::{DATA_DIR, new_data_file_name};
@@ -22,12 +22,17 @@ use crate::commit::Litter;
 use crate::file::{Encoder, write_error};
 use crate::{Error, Result};
 
+/// The files that an object store is sent while the next is encoded.
+const UPLOADS: usize = 3;
+
 /// How new data files are written.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct FileSettings {
     pub(crate) options: WriteOptions,
     pub(crate) limits: Limits,
     pub(crate) watcher: Option<Watcher>,
+    /// Whether nothing reads the files before [`Litter::sync`], so that the last may be under way.
+    pub(crate) unread: bool,
 }
 
 /// When a file is full.
@@ -58,14 +63,14 @@ impl Limits {
     }
 }
 
-/// Writes all of `source`. The files are durable, and their names will be after [`Litter::sync`].
+/// Writes all of `source`. The files and their names are durable after [`Litter::sync`].
 pub(crate) async fn write(
     litter: &Arc<Litter>,
     mut source: Source,
     shape: &Arc<Shape>,
     settings: &FileSettings,
 ) -> Result<Vec<Fragment>> {
-    let FileSettings { mut options, limits, watcher } = settings.clone();
+    let FileSettings { mut options, limits, watcher, unread } = settings.clone();
     limits.check()?;
     // Rows that wait for their page do not count as written, so few may wait if files are small.
     if limits.bytes < Limits::default().bytes {
@@ -88,7 +93,9 @@ pub(crate) async fn write(
             may_start: watcher.is_none(),
         })),
         watcher,
-        finishing: None,
+        finishing: VecDeque::new(),
+        most_finishing: if litter.store.is_local() { 1 } else { UPLOADS },
+        unread,
         fragments: Vec::new(),
     };
     let copied = files.copy(&mut source, &stop).await;
@@ -118,7 +125,9 @@ struct Files {
     /// Away while it works on another thread.
     filler: Option<Box<Filler>>,
     watcher: Option<Watcher>,
-    finishing: Option<BoxFuture<'static, Result<Fragment>>>,
+    finishing: VecDeque<BoxFuture<'static, Result<Fragment>>>,
+    most_finishing: usize,
+    unread: bool,
     fragments: Vec<Fragment>,
 }
 
@@ -140,7 +149,7 @@ impl Files {
             };
         }
         match self.filler.take().and_then(|filler| filler.open) {
-            Some(last) => self.finish(last).await,
+            Some(last) => self.finish(last, self.unread).await,
             None => Ok(()),
         }
     }
@@ -160,29 +169,34 @@ impl Files {
                 }
                 Filled::File(full) => {
                     filler.may_start = self.watcher.is_none();
-                    self.finish(*full).await?;
+                    self.finish(*full, false).await?;
                 }
             }
         }
         Ok(())
     }
 
-    /// Starts to finish `file`, and waits for the file before it, or with a watcher for this one.
-    async fn finish(&mut self, file: NewFile) -> Result<()> {
-        let this = Box::pin(unblock(move || file.finish()));
+    /// Starts to finish `file`, and waits for the oldest if too many are being finished. A watcher
+    /// hears of each file before the next starts.
+    async fn finish(&mut self, file: NewFile, leave_under_way: bool) -> Result<()> {
         if let Some(watcher) = self.watcher.clone() {
-            let fragment = this.await?;
+            let fragment = unblock(move || file.finish(false)).await?;
             watcher.tell(FragmentEvent::Written(&fragment))?;
             self.fragments.push(fragment);
-        } else if let Some(earlier) = self.finishing.replace(this) {
-            self.fragments.push(earlier.await?);
+            return Ok(());
+        }
+        self.finishing.push_back(Box::pin(unblock(move || file.finish(leave_under_way))));
+        if self.finishing.len() > self.most_finishing
+            && let Some(oldest) = self.finishing.pop_front()
+        {
+            self.fragments.push(oldest.await?);
         }
         Ok(())
     }
 
     async fn wait(&mut self) -> Result<()> {
-        if let Some(last) = self.finishing.take() {
-            self.fragments.push(last.await?);
+        for finished in join_all(self.finishing.drain(..)).await {
+            self.fragments.push(finished?);
         }
         Ok(())
     }
@@ -271,10 +285,14 @@ struct NewFile {
 }
 
 impl NewFile {
-    fn finish(self) -> Result<Fragment> {
+    fn finish(self, leave_under_way: bool) -> Result<Fragment> {
         // Noted first, since a store that reports a failure may have made the file all the same.
         self.litter.add([format!("{DATA_DIR}/{}", self.name)]);
-        let summary = self.encoder.finish()?;
+        let (sink, summary) = self.encoder.end()?;
+        match leave_under_way {
+            true => self.litter.start_finish(sink),
+            false => sink.finish()?,
+        }
         let columns = Arc::new(FileColumns::in_order(self.version, &summary.fields));
         Ok(Fragment::new(vec![DataFile::new(self.name, columns, summary.size)], summary.rows)?)
     }

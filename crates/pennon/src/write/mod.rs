@@ -226,7 +226,7 @@ impl Settings {
             }
         });
         let mut files = self.files.clone();
-        files.options.version = version;
+        (files.options.version, files.unread) = (version, true);
         let fragments = fragments::write(litter, source, &shape, &files).await?;
         let read_version = base.map(Dataset::version);
         Ok(Staged { fragments, schema: shape.schema.clone(), read_version })

@@ -93,6 +93,6 @@ async fn a_commit_costs_the_same_requests_however_many_fragments_there_are() {
         let after = table.append(rows(1..2)).await.unwrap().session().io_stats();
         costs.push((after.reads - before.reads, after.writes - before.writes));
     }
-    // The listing, the base and the listing; the data, the transaction, the manifest and the hint.
+    // The listing, base and hint; the data, the transaction, the manifest and the hint.
     assert_eq!(costs, [(3, 4); 2]);
 }

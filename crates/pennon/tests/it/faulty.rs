@@ -1,7 +1,8 @@
-//! A store in memory whose next put of a manifest goes wrong, or whose next delete is overtaken.
+//! A store in memory whose next put of a manifest goes wrong, whose next delete is overtaken, or
+//! whose requests wait for the test.
 
 use std::fmt;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use futures::future::{BoxFuture, OptionFuture};
@@ -10,6 +11,7 @@ use futures::{FutureExt, StreamExt};
 use pennon::object_store::memory::InMemory;
 use pennon::object_store::path::Path;
 use pennon::object_store::*;
+use tokio::sync::{mpsc, oneshot};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
@@ -22,9 +24,32 @@ pub enum Fault {
 
 #[derive(Debug, Default)]
 pub struct Faulty {
-    inner: InMemory,
+    pub inner: Arc<InMemory>,
+    pub gate: Mutex<Option<mpsc::UnboundedSender<Request>>>,
     pub next: Mutex<Option<Fault>>,
     pub before_delete: Interlude,
+}
+
+/// Such as `put data`. It goes on when this is dropped, and fails if it is sent a word.
+pub type Request = (String, oneshot::Sender<()>);
+
+impl Faulty {
+    fn pass(&self, verb: &str, at: Option<&Path>) -> BoxFuture<'static, Result<()>> {
+        let place = at.and_then(|at| match at.extension() {
+            Some("json") => Some("hint".to_owned()),
+            _ => at.parts().nth(1).map(|folder| folder.as_ref().to_owned()),
+        });
+        let name = place.map_or(verb.into(), |place| format!("{verb} {place}"));
+        let (verdict, told) = oneshot::channel();
+        let request = (name, verdict);
+        // The hint is read beside a listing, and so adds no round.
+        match &*self.gate.lock().unwrap() {
+            Some(gate) if request.0 != "get hint" => drop(gate.send(request)),
+            _ => drop(request),
+        }
+        let failed = |()| Err(Error::Generic { store: "faulty", source: "failed".into() });
+        told.map(move |told| told.map_or(Ok(()), failed)).boxed()
+    }
 }
 
 /// Work that runs once, just ahead of a request.
@@ -46,6 +71,7 @@ impl fmt::Display for Faulty {
 #[async_trait]
 impl ObjectStore for Faulty {
     async fn put_opts(&self, at: &Path, bytes: PutPayload, how: PutOptions) -> Result<PutResult> {
+        self.pass("put", Some(at)).await?;
         let fault = self.next.lock().unwrap().take_if(|_| at.extension() == Some("manifest"));
         let timed_out = Error::Generic { store: "faulty", source: "timed out".into() };
         match fault {
@@ -69,6 +95,7 @@ impl ObjectStore for Faulty {
     }
 
     async fn get_opts(&self, at: &Path, how: GetOptions) -> Result<GetResult> {
+        self.pass("get", Some(at)).await?;
         self.inner.get_opts(at, how).await
     }
 
@@ -77,14 +104,17 @@ impl ObjectStore for Faulty {
         at: BoxStream<'static, Result<Path>>,
     ) -> BoxStream<'static, Result<Path>> {
         let interlude = OptionFuture::from(self.before_delete.0.lock().unwrap().take());
-        self.inner.delete_stream(interlude.map(|_| at).flatten_stream().boxed())
+        let ahead = self.pass("delete", None).then(|_| interlude);
+        self.inner.delete_stream(ahead.map(|_| at).flatten_stream().boxed())
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.inner.list(prefix)
+        let (inner, folder) = (self.inner.clone(), prefix.cloned());
+        self.pass("list", prefix).map(move |_| inner.list(folder.as_ref())).flatten_stream().boxed()
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
+        self.pass("list", prefix).await?;
         self.inner.list_with_delimiter(prefix).await
     }
 

@@ -22,6 +22,7 @@ mod overlays;
 mod reads;
 mod recluster;
 mod reuse;
+mod rounds;
 mod scans;
 mod search;
 mod takes;

@@ -1,7 +1,7 @@
 //! Counts of reads, which guard speed without timing anything.
 
 use futures::TryStreamExt;
-use pennon::{Dataset, Error, Scan, ScanStats, Session};
+use pennon::{Dataset, Error, Scan, ScanStats, Session, Store};
 
 use crate::{files_under, memory, rows};
 
@@ -48,7 +48,8 @@ async fn a_scan_reads_only_what_it_needs() {
 
 #[tokio::test]
 async fn the_cache_is_shared_weighed_as_it_grows_and_kept_to_its_budget() {
-    let store = memory();
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::local(folder.path()).unwrap();
     Dataset::write(&store, rows(0..40_000)).max_rows_per_file(2000).await.unwrap();
     let session = Session::default();
     let table = Dataset::open(&store).session(&session).await.unwrap();
