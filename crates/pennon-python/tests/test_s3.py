@@ -167,7 +167,7 @@ def test_round_trips_of_a_take(port, proxy, uri, library):
     proxy.delay = 0.3
     ds = pennon.dataset(uri, **at(proxy.port))
     assert_same(ds.take([150_000]), table.take([150_000]))
-    assert proxy.take_counts()[1] <= 6
+    assert proxy.take_counts()[1] <= 5
     assert_same(ds.take([110_000]), table.take([110_000]))
     assert proxy.take_counts()[1] == 1
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, UInt64Array};
-use futures::future::{BoxFuture, try_join_all};
+use futures::future::{BoxFuture, try_join, try_join_all};
 
 use crate::read::{OpenFragment, Projection, Rows, Wanted, batch_of, concat};
 use crate::scan::Costs;
@@ -264,7 +264,10 @@ impl Job {
     async fn open(&self, index: usize, positions: &[u64]) -> Result<Part> {
         let start = self.dataset.0.starts[index];
         let offsets = positions.iter().map(|position| position - start);
-        let rows = match self.dataset.deletions(index).await? {
+        let (columns, io) = (&self.projection.columns, self.costs.as_ref().map(|costs| &costs.io));
+        let open = OpenFragment::open(&self.dataset, index, columns, io);
+        let (deletions, fragment) = try_join(self.dataset.deletions(index), open).await?;
+        let rows = match deletions {
             None => offsets.map(|row| row..row + 1).collect(),
             Some(deletions) => {
                 let mut offsets: Vec<_> = offsets.collect();
@@ -272,8 +275,6 @@ impl Job {
                 offsets.into_iter().map(|row| row..row + 1).collect()
             }
         };
-        let (columns, io) = (&self.projection.columns, self.costs.as_ref().map(|costs| &costs.io));
-        let fragment = OpenFragment::open(&self.dataset, index, columns, io).await?;
         Ok(Part { fragment, rows })
     }
 

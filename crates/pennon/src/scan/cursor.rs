@@ -63,6 +63,15 @@ impl Cursor {
         }
         let physical = |index: usize, position: u64| async move {
             let live = position - dataset.0.starts[index];
+            // At a fragment's ends that is not worth a round trip ahead of all the others.
+            let fragment = &dataset.manifest().fragments()[index];
+            match dataset.store().is_local() {
+                false if live == 0 => return Ok(0),
+                false if position == dataset.0.starts[index + 1] => {
+                    return Ok(fragment.physical_rows().into());
+                }
+                _ => {}
+            }
             let deletions = dataset.deletions(index).await?;
             Result::<_>::Ok(deletions.map_or(live, |deletions| deletions.nth_live(live)))
         };

@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use arrow_array::{ArrayRef, BooleanArray, RecordBatch};
 use arrow_buffer::BooleanBuffer;
 use arrow_select::filter::FilterBuilder;
+use futures::future::try_join;
 use pennon_expr::Verdict;
 use roaring::RoaringBitmap;
 
@@ -91,7 +92,21 @@ impl Worker {
         Ok(outcome)
     }
 
+    /// Gets a fragment's deletions and its first files into the cache in one round trip.
+    async fn open_together(&self, index: usize) -> Result<()> {
+        let columns: &Columns = match self.filter_in(index) {
+            Some(filter) => &filter.early,
+            None => &self.projection.columns,
+        };
+        let open = OpenFragment::open(&self.dataset, index, columns, Some(&self.costs.io));
+        try_join(self.dataset.deletions(index), open).await.map(drop)
+    }
+
     async fn read_part(&self, part: &Part) -> Result<Option<RecordBatch>> {
+        let fragment = &self.dataset.manifest().fragments()[part.fragment];
+        if fragment.deletion_file().is_some() && !self.dataset.store().is_local() {
+            Box::pin(self.open_together(part.fragment)).await?;
+        }
         let Some(filter) = self.filter_in(part.fragment) else {
             return self.read_all(part, self.live(part, vec![part.rows.clone()]).await?).await;
         };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use pennon::{Dataset, Error, Store};
+use pennon::{Dataset, Error, IndexSpec, Store};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
@@ -122,6 +122,29 @@ async fn a_small_file_is_read_once() {
     assert_eq!(stage.expect(ids(stage.table.scan()), &[]).await, Vec::from_iter(0..1000));
     let stored = stage.others.store().walk("data").await.unwrap()[0].size;
     assert!(stage.table.session().cached_bytes() > stored);
+}
+
+#[tokio::test]
+async fn deletions_are_read_together_with_their_file() {
+    let mut stage = Stage::new(10).await;
+    stage.others.delete("id = 3").await.unwrap();
+    let rounds = ["get _deletions, get data"];
+    stage.reopen().await;
+    assert_eq!(stage.expect(stage.table.take([3]), &rounds).await.unwrap(), rows(4..5));
+    stage.reopen().await;
+    assert_eq!(stage.expect(ids(stage.table.scan()), &rounds).await.len(), 9);
+    stage.reopen().await;
+    let few = stage.table.scan().filter("id < 5");
+    assert_eq!(stage.expect(ids(few), &rounds).await, [0, 1, 2, 4]);
+}
+
+#[tokio::test]
+async fn the_files_of_a_btree_are_opened_together() {
+    let mut stage = Stage::new(1000).await;
+    stage.others.create_index(IndexSpec::btree("id")).await.unwrap();
+    stage.reopen().await;
+    let lookup = ids(stage.table.scan().filter("id = 7"));
+    assert_eq!(stage.expect(lookup, &["get _indices, get _indices", "get data"]).await, [7]);
 }
 
 #[tokio::test]

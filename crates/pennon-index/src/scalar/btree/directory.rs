@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow_array::types::UInt32Type;
 use arrow_array::{Array, ArrayRef};
 use arrow_cast::display::array_value_to_string;
-use futures::future::{try_join, try_join_all};
+use futures::future::{OptionFuture, join, try_join, try_join_all};
 use serde_json::{Value as Json, json};
 
 use super::{DATA_FILE, DEFAULT_PAGE_ROWS, LOOKUP_FILE, PAGE_ROWS_KEY, PARTITIONED_KEY};
@@ -129,7 +129,10 @@ fn text(array: &ArrayRef, row: usize) -> String {
 /// The lookup file, and the name of the data file that goes with it. A segment that was built as
 /// the only part of a distributed index has that part's number in both names.
 async fn open_lookup(folder: &Folder) -> Result<(IndexFile, String)> {
-    let error = match files::open(folder, LOOKUP_FILE, 4).await {
+    // Opening the usual data file meanwhile puts it into the cache, and saves a round trip.
+    let ahead = (!folder.scope().store().is_local()).then(|| folder.open(DATA_FILE));
+    let (lookup, _) = join(files::open(folder, LOOKUP_FILE, 4), OptionFuture::from(ahead)).await;
+    let error = match lookup {
         Ok(lookup) => return Ok((lookup, DATA_FILE.into())),
         Err(error) => error,
     };
