@@ -22,7 +22,7 @@ use super::retry::pause;
 use super::{Litter, Retries};
 use crate::history::{History, Version, already_exists, read_if_present};
 use crate::lineage::{load_spilled_row_lineage, spill};
-use crate::versions::Pin;
+use crate::versions::{Pin, read_hint};
 use crate::{Dataset, Error, Result, Session};
 
 /// The transaction property that holds the commit message.
@@ -180,13 +180,11 @@ impl Commit {
         };
         let (known, version) = (base.version(), &base.0.version);
         let path = version.naming.manifest_path(known);
-        let read = |path| read_if_present(store, path);
         let (history, stored, hint) =
-            join3(History::recent(store), read(&path), read(layout::HINT_PATH)).await;
+            join3(History::recent(store), read_if_present(store, &path), read_hint(store)).await;
         let (mut history, mut stored) = (history?.ok_or_else(replaced)?, stored?);
         // This fails if the newest manifest is lost, so that its number is not used again.
-        if hint.ok().flatten().and_then(|hint| layout::decode_hint(&hint)) > Some(history.latest())
-        {
+        if hint > Some(history.latest()) {
             history = History::require(store).await?;
         }
         // The base may have been renamed, or cleaned up since the listing, or be on a later page.
