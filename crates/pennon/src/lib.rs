@@ -83,7 +83,7 @@ pub use recluster::{
     CommitRecluster, ExecuteRecluster, Recluster, ReclusterOutput, ReclusterPlan, ReclusterResult,
     ReclusterTask,
 };
-pub use scan::{Explanation, Scan, ScanStats, ScanStream, SortKey};
+pub use scan::{Explanation, Scan, ScanPartition, ScanStats, ScanStream, SortKey};
 pub use session::Session;
 pub use take::Take;
 pub use upkeep::{

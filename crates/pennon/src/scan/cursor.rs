@@ -8,15 +8,15 @@ use tokio::sync::OnceCell;
 
 use super::filter::Verdicts;
 use super::worker::Worker;
-use crate::Result;
 use crate::index::SCATTERED_ROWS;
 use crate::tasks::workers;
+use crate::{Dataset, Result};
 
 /// The most rows in a part, and the decoded bytes that it aims not to exceed.
 const PART_ROWS: u64 = 1 << 16;
 const PART_BYTES: u64 = 16 << 20;
 /// Parts start at multiples of this where they can, so that no chunk is decoded for two of them.
-const ALIGNED_ROWS: u64 = 4096;
+pub(super) const ALIGNED_ROWS: u64 = 4096;
 /// Less work than this is not worth a task.
 const PIECE_BYTES: u64 = 1 << 20;
 /// Setting up a read of one column costs about as much as decoding this many bytes.
@@ -27,8 +27,26 @@ const COLUMN_BYTES: u64 = 8 << 10;
 pub(super) struct Part {
     pub(super) fragment: usize,
     pub(super) rows: Range<u64>,
+    /// All that the scan covers of the fragment.
+    pub(super) extent: Range<u64>,
     /// Shared by a fragment's parts. The first that needs it works it out.
     pub(super) verdicts: Arc<OnceCell<Verdicts>>,
+}
+
+/// The physical rows of the fragment at `index` that go with `rows`, which count the table's live
+/// rows and reach into it. Neighbouring ranges leave no gap.
+pub(super) async fn extent(dataset: &Dataset, index: usize, rows: &Range<u64>) -> Result<Range<u64>> {
+    let (first, next) = (dataset.0.starts[index], dataset.0.starts[index + 1]);
+    let physical = |position: u64| async move {
+        if position <= first {
+            return Ok(0);
+        } else if position >= next {
+            return Ok(dataset.manifest().fragments()[index].physical_rows().into());
+        }
+        let (live, deletions) = (position - first, dataset.deletions(index).await?);
+        Result::<u64>::Ok(deletions.map_or(live, |deletions| deletions.nth_live(live)))
+    };
+    Ok(physical(rows.start).await?..physical(rows.end).await?)
 }
 
 pub(super) struct Cursor {
@@ -61,23 +79,9 @@ impl Cursor {
         if rows.is_empty() {
             return Ok(cursor);
         }
-        let physical = |index: usize, position: u64| async move {
-            let live = position - dataset.0.starts[index];
-            // At a fragment's ends that is not worth a round trip ahead of all the others.
-            let fragment = &dataset.manifest().fragments()[index];
-            match dataset.store().is_local() {
-                false if live == 0 => return Ok(0),
-                false if position == dataset.0.starts[index + 1] => {
-                    return Ok(fragment.physical_rows().into());
-                }
-                _ => {}
-            }
-            let deletions = dataset.deletions(index).await?;
-            Result::<_>::Ok(deletions.map_or(live, |deletions| deletions.nth_live(live)))
-        };
         let (first, last) = (dataset.fragment_at(rows.start), dataset.fragment_at(rows.end - 1));
-        cursor.last = (last, physical(last, rows.end).await?);
-        cursor.enter(worker, first, physical(first, rows.start).await?);
+        cursor.last = (last, extent(dataset, last, &rows).await?.end);
+        cursor.enter(worker, first, extent(dataset, first, &rows).await?.start);
         Ok(cursor)
     }
 
@@ -85,7 +89,7 @@ impl Cursor {
         self.current = (fragment <= self.last.0).then(|| {
             let all = worker.dataset.manifest().fragments()[fragment].physical_rows().into();
             let end = if fragment == self.last.0 { self.last.1 } else { all };
-            Part { fragment, rows: start..end, verdicts: Arc::default() }
+            Part { fragment, rows: start..end, extent: start..end, verdicts: Arc::default() }
         });
     }
 

@@ -11,6 +11,7 @@ mod filter;
 mod order;
 mod parts;
 mod picked;
+mod split;
 mod stream;
 mod worker;
 
@@ -30,6 +31,7 @@ use self::cursor::Cursor;
 pub use self::explain::Explanation;
 use self::filter::Filter;
 pub use self::order::SortKey;
+pub use self::split::ScanPartition;
 pub use self::stream::ScanStream;
 use self::worker::Worker;
 use crate::commit::RowSet;
@@ -46,6 +48,8 @@ pub struct Scan {
     pub(crate) scope: Range<u64>,
     /// If given, these stand in for `scope`.
     fragments: Option<Arc<[FragmentId]>>,
+    /// How many scans share the read-ahead, this one included.
+    partitions: usize,
     order: Vec<SortKey>,
     pub(crate) wanted: Wanted,
     pub(crate) filter: Option<Expression>,
@@ -63,6 +67,7 @@ impl Scan {
             dataset,
             scope,
             fragments: None,
+            partitions: 1,
             order: Vec::new(),
             wanted: Wanted::default(),
             filter: None,
@@ -214,6 +219,16 @@ impl Scan {
     /// Streams the rows in scope that pass the filter, and adds what that costs to `costs`.
     pub(crate) async fn stream_counted(self, costs: Arc<Costs>) -> Result<ScanStream> {
         let (projection, filter, selection) = self.prepare(&costs).await?;
+        self.take_or_start(projection, filter, selection, costs).await
+    }
+
+    async fn take_or_start(
+        self,
+        projection: Arc<Projection>,
+        filter: Option<Filter>,
+        selection: Option<Arc<Selection>>,
+        costs: Arc<Costs>,
+    ) -> Result<ScanStream> {
         if let Some(selection) = &selection
             && let Some(stream) = self.take_picked(selection, &projection, &costs).await?
         {
@@ -226,7 +241,7 @@ impl Scan {
         self,
         projection: Arc<Projection>,
         filter: Option<Filter>,
-        selection: Option<Selection>,
+        selection: Option<Arc<Selection>>,
         costs: Arc<Costs>,
     ) -> Result<ScanStream> {
         // Without a filter, the rows to skip are never read.
@@ -241,7 +256,7 @@ impl Scan {
         let worker =
             Arc::new(Worker { dataset, projection, filter, selection, residual, enough, costs });
         let cursor = Cursor::new(&worker, rows, self.batch_size).await?;
-        Ok(ScanStream::new(worker, cursor, skip, self.limit, self.batch_size))
+        Ok(ScanStream::new(worker, cursor, skip, self.limit, self.batch_size, self.partitions))
     }
 
     /// Runs the scan to its end, and gives all its batches.
@@ -294,13 +309,13 @@ impl Scan {
     async fn prepare(
         &self,
         costs: &Costs,
-    ) -> Result<(Arc<Projection>, Option<Filter>, Option<Selection>)> {
+    ) -> Result<(Arc<Projection>, Option<Filter>, Option<Arc<Selection>>)> {
         let (projection, filter) = self.plan()?;
         let selection = match &filter {
             Some(filter) if self.limit > 0 => self.pick(filter, costs, &mut Notes(None)).await?,
             _ => None,
         };
-        Ok((projection, filter, selection))
+        Ok((projection, filter, selection.map(Arc::new)))
     }
 
     /// What indexes say about the fragments in scope.

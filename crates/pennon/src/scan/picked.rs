@@ -6,6 +6,7 @@ use futures::future::try_join_all;
 use futures::stream::{self, StreamExt, TryStreamExt};
 use roaring::RoaringBitmap;
 
+use super::cursor::extent;
 use super::{Costs, Scan, ScanStream};
 use crate::index::Selection;
 use crate::read::Projection;
@@ -19,8 +20,8 @@ const TAKEN_BYTES: u64 = 16 << 20;
 impl Scan {
     /// The fragments that have matches, with those, if all are known without reading a column.
     fn settled<'a>(&self, selection: &'a Selection) -> Option<Vec<(usize, &'a RoaringBitmap)>> {
-        let mut settled = Vec::new();
-        for (index, outcome) in selection.outcomes() {
+        let (mut settled, own) = (Vec::new(), self.fragments_of(&self.scope));
+        for (index, outcome) in selection.outcomes().filter(|(index, _)| own.contains(index)) {
             let rows = outcome.rows().filter(|_| outcome.is_exact())?;
             settled.extend((!rows.is_empty()).then_some((index, rows)));
         }
@@ -64,7 +65,8 @@ impl Scan {
         let mut positions = Vec::with_capacity(count as usize);
         for ((at, rows), deleted) in settled.iter().zip(deletions.await?) {
             let is_live = |row: &u64| deleted.as_ref().is_none_or(|gone| !gone.contains(*row));
-            let live = rows.iter().map(u64::from).filter(is_live);
+            let own = extent(&self.dataset, *at, &self.scope).await?;
+            let live = rows.range(own.start as u32..own.end as u32).map(u64::from).filter(is_live);
             positions.extend(live.map(|row| physical.0.starts[*at] + row));
         }
         positions.drain(..self.offset.min(positions.len() as u64) as usize);

@@ -34,6 +34,7 @@ impl ScanStream {
         skip: u64,
         limit: u64,
         batch_size: Option<usize>,
+        partitions: usize,
     ) -> Self {
         let state = State {
             window: if worker.may_end_early() { 1 } else { usize::MAX },
@@ -44,6 +45,7 @@ impl ScanStream {
             skip,
             limit,
             batch_size: batch_size.unwrap_or(usize::MAX),
+            partitions,
         };
         let next =
             |mut state: State| async move { Ok(state.next().await?.map(|batch| (batch, state))) };
@@ -112,6 +114,8 @@ struct State {
     skip: u64,
     limit: u64,
     batch_size: usize,
+    /// How many streams share the bound on the pieces under way.
+    partitions: usize,
 }
 
 impl State {
@@ -163,7 +167,7 @@ impl State {
             workers if self.worker.dataset.store().is_local() => 2 * workers + 2,
             workers => REMOTE_PIECES.max(2 * workers),
         };
-        let window = self.window.min(most);
+        let window = self.window.min(most.div_ceil(self.partitions));
         while self.pieces.len() < window {
             match self.cursor.next_piece(&self.worker) {
                 parts if parts.is_empty() => break,

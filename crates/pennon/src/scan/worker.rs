@@ -27,7 +27,7 @@ pub(super) struct Worker {
     pub(super) dataset: Dataset,
     pub(super) projection: Arc<Projection>,
     pub(super) filter: Option<Filter>,
-    pub(super) selection: Option<Selection>,
+    pub(super) selection: Option<Arc<Selection>>,
     /// The part of the filter that the selection leaves open even where it is exact.
     pub(super) residual: Option<Filter>,
     /// The scan ends once this many rows have matched.
@@ -117,9 +117,9 @@ impl Worker {
         let verdicts = part.verdicts.get_or_try_init(|| async {
             let verdicts = filter.verdicts(&self.dataset, part.fragment, &self.costs.io).await?;
             let skipped = verdicts.iter().filter(|(_, verdict)| *verdict == Verdict::NoRow);
-            self.costs
-                .rows_skipped
-                .fetch_add(skipped.map(|(run, _)| run.end - run.start).sum(), Relaxed);
+            let Range { start, end } = part.extent;
+            let skipped = skipped.map(|(run, _)| run.end.min(end).saturating_sub(run.start.max(start)));
+            self.costs.rows_skipped.fetch_add(skipped.sum(), Relaxed);
             Result::<_>::Ok(verdicts)
         });
         let verdicts = verdicts.await?;

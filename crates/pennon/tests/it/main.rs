@@ -19,6 +19,7 @@ mod model;
 mod moves;
 mod ordering;
 mod overlays;
+mod partitions;
 mod reads;
 mod recluster;
 mod reuse;
