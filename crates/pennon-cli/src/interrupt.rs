@@ -14,7 +14,6 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
 use crate::error::{Error, Result, catching};
-use crate::progress::Meter;
 use crate::terminal::say;
 
 /// How long an object store gets to take back unfinished uploads.
@@ -98,7 +97,6 @@ pub(crate) fn run(command: impl Future<Output = Result>) -> Result {
             pennon::settle(PATIENCE).await;
             return outcome;
         }
-        let _meter = Meter::spinner("stopping; Ctrl-C again quits without tidying");
         // Blocking work runs to its end, where it removes its files or finishes its commit.
         loop {
             tokio::time::sleep(IDLE / 10).await;

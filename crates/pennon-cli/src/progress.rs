@@ -12,8 +12,8 @@ use console::{Term, style};
 use indicatif::{HumanDuration, ProgressBar, ProgressDrawTarget};
 use pennon::Progress;
 
-use crate::layout;
 use crate::terminal::{self, grouped, size};
+use crate::{interrupt, layout};
 
 /// Work that is done sooner shows nothing.
 const DELAY: Duration = Duration::from_millis(250);
@@ -50,6 +50,17 @@ impl Screen {
             self.is_drawn = true;
         }
     }
+}
+
+/// Draws until an interruption, whatever the other threads are busy with.
+fn keep_drawing() {
+    for spinner in SPINNER.into_iter().cycle().take_while(|_| interrupt::status().is_none()) {
+        Screen::lock().draw(spinner);
+        std::thread::sleep(INTERVAL);
+    }
+    Screen::lock().erase();
+    std::thread::sleep(10 * INTERVAL);
+    terminal::say("stopping; another Ctrl-C quits without tidying");
 }
 
 /// Runs `write` with the line erased. It is drawn again below what was written.
@@ -110,12 +121,7 @@ impl Meter {
         DRAWING.call_once(|| {
             if io::stderr().is_terminal() && !terminal::is_dumb() {
                 // Without the thread, only the line is missing.
-                let _ = std::thread::Builder::new().spawn(|| {
-                    for spinner in SPINNER.into_iter().cycle() {
-                        std::thread::sleep(INTERVAL);
-                        Screen::lock().draw(spinner);
-                    }
-                });
+                let _ = std::thread::Builder::new().spawn(keep_drawing);
             }
         });
         let counts = ProgressBar::with_draw_target(total, ProgressDrawTarget::hidden());
@@ -128,10 +134,6 @@ impl Meter {
     /// Says what is being done.
     pub fn stage(&self, stage: &'static str) {
         self.0.counts.set_message(stage);
-    }
-
-    pub fn add(&self, amount: u64) {
-        self.counter().add(amount);
     }
 
     pub fn counter(&self) -> Counter {

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 
 import pytest
@@ -107,3 +108,13 @@ def test_colour(folder, line, status, flag, environment, is_coloured):
 
 def test_binary_output_is_refused(folder):
     assert "binary" in Terminal(folder, "export t - --format parquet").end(2)[0]
+
+
+def test_progress_shows_and_ctrl_c_erases_it(folder):
+    terminal = Terminal(folder, "upsert t - --on id")
+    while b"so far" not in terminal.shown:
+        assert terminal.read()
+    terminal.process.send_signal(signal.SIGINT)
+    left = [line for line in terminal.end(130) if not line.startswith("stopping; ")]
+    assert left == ["interrupted: t is unchanged at version 1"]
+    assert terminal.shown.endswith(b"\r\n")

@@ -91,6 +91,11 @@ impl<W: Write + Send> Sink for Columnar<W> {
         Ok(())
     }
 
+    /// Readers of Arrow get the batches as they are written, and want them large.
+    fn step(&self) -> usize {
+        usize::MAX
+    }
+
     fn finish(&mut self) -> Result {
         match &mut self.writer {
             Writer::Parquet(writer) => {

@@ -26,6 +26,10 @@ pub(crate) trait Sink {
     fn write(&mut self, batch: &RecordBatch) -> Result;
     /// Writes what is held back, and flushes.
     fn finish(&mut self) -> Result;
+    /// The most rows for one `write`. Progress and Ctrl-C are seen between two.
+    fn step(&self) -> usize {
+        1024
+    }
 }
 
 /// Writes all of `rows`, and returns how many they were.
@@ -36,10 +40,13 @@ pub(crate) async fn drain(
 ) -> Result<u64> {
     let mut count = 0;
     while let Some(batch) = rows.try_next().await? {
-        interrupt::check()?;
-        sink.write(&batch)?;
+        for start in (0..batch.num_rows()).step_by(sink.step()) {
+            interrupt::check()?;
+            let length = sink.step().min(batch.num_rows() - start);
+            sink.write(&batch.slice(start, length))?;
+            done.add(length as u64);
+        }
         count += batch.num_rows() as u64;
-        done.add(batch.num_rows() as u64);
     }
     sink.finish().map(|()| count)
 }

@@ -9,7 +9,8 @@ use crate::*;
 
 #[rstest]
 fn what_is_exported_imports_again(
-    #[values("parquet", "arrow", "arrows", "csv", "tsv", "jsonl")] extension: &str,
+    #[values("parquet", "arrow", "arrows", "csv", "tsv", "jsonl", "json", "csv.gz", "json.zst")]
+    extension: &str,
 ) {
     let csv = "n,text,x,at,time\n\
         1,\"a,\t\"\"b\"\"\nc\",NaN,2024-01-02T03:04:05Z,10:00:00\n\

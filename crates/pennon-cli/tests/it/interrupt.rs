@@ -1,7 +1,7 @@
 //! Ctrl-C. Each test knows from a pipe or a file where the program is when the signal is sent.
 
 use std::collections::BTreeSet;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::Path;
 use std::process::{Child, Stdio};
 use std::time::Duration;
@@ -36,16 +36,42 @@ fn files(path: &Path) -> BTreeSet<PathBuf> {
 }
 
 fn large() -> Folder {
-    let rows = (0..60_000).map(|row| format!("{},text {row}\n", row * 7919 % 1000));
-    Folder::with_table(&format!("id,name\n{}", rows.collect::<String>()))
+    let rows = (0..30_000).map(|row| format!("{},text {row}\n", row * 7919 % 1000));
+    let folder = Folder::with_table(&format!("id,name\n{}", rows.collect::<String>()));
+    folder.ok("delete t --where id<200");
+    folder
+}
+
+#[rstest]
+#[case("import u - --format csv", Signal::INT, 130)]
+#[case("import t - --format csv --mode append", Signal::TERM, 143)]
+#[case("upsert t - --format csv --on id", Signal::INT, 130)]
+fn while_blocked_on_standard_input(
+    #[case] line: &str,
+    #[case] signal: Signal,
+    #[case] expected: i32,
+) {
+    let folder = Folder::with_table(PEOPLE);
+    let (before, mut child) = (files(&folder.path("")), start(&folder, line));
+    // More than a pipe holds, so the program is reading when this returns.
+    let rows = format!("id,name\n{}", "9,Di\n".repeat(300_000));
+    child.stdin.as_mut().unwrap().write_all(rows.as_bytes()).unwrap();
+    send(&child, signal);
+    let (status, said) = end(child);
+    assert_eq!(status, Some(expected), "{said}");
+    assert!(said.starts_with("interrupted: ") && !said.contains("landed"), "{said}");
+    assert_eq!(files(&folder.path("")), before);
 }
 
 /// The program runs in short steps until it has made a file, and gets the signal while it is
 /// stopped. If one step was enough for all the work, it is run again.
 #[rstest]
 #[case("export t out.csv.gz --force", "out.csv.gz was not written")]
+#[case("import t first.csv --mode append", "t is unchanged")]
 #[case("update t --set id=id+1", "t is unchanged")]
 #[case("column alter t id --type float64", "t is unchanged")]
+#[case("compact t", "t is unchanged")]
+#[case("import u first.csv", "u was not created")]
 #[case("recluster t --by id --full --target-rows 5000", "t is unchanged")]
 #[case("index create t name --type btree", "t is unchanged")]
 fn in_the_middle_of_work(#[case] line: &str, #[case] expected: &str) {
@@ -96,6 +122,17 @@ fn a_commit_that_has_landed_is_reported() {
     let Output { status, stdout, stderr } = child.wait_with_output().unwrap();
     assert_eq!((status.code(), stderr), (Some(130), Vec::new()));
     assert!(stdout.ends_with(b"\"version\":2}\n"));
+}
+
+#[test]
+fn a_table_that_has_moved_on_is_not_called_unchanged() {
+    let folder = Folder::with_table(PEOPLE);
+    let mut child = start(&folder, "upsert t - --format csv --on id");
+    child.stdin.as_mut().unwrap().write_all(&b"id\n".repeat(500_000)).unwrap();
+    folder.ok("delete t --all");
+    send(&child, Signal::INT);
+    let (status, said) = end(child);
+    assert!(status == Some(130) && said.contains("t is at version 2"), "{said}");
 }
 
 #[test]
