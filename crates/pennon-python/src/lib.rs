@@ -20,6 +20,7 @@ mod scan;
 mod schema_json;
 mod search;
 mod table;
+mod verify;
 mod versions;
 mod write;
 
@@ -70,6 +71,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
         schema_json::schema_to_json,
         search::tokenize,
         table::settle,
+        verify::verify,
         versions::restore,
         write::resolve_file_version,
         write::write

@@ -19,6 +19,7 @@ from ._segments import Index, IndexFile
 from ._session import IOStats, Session
 from ._tags import Tag, Tags
 from ._tokens import FtsToken, tokenize
+from ._verify import Damage, DamagedRows, Verification, verify
 from .dataset import DataStatistics, FieldStatistics, LanceDataset, dataset, write_dataset
 from .fragment import FragmentMetadata, LanceFragment
 from .progress import IndexProgress
@@ -32,6 +33,8 @@ __all__ = [
     "CleanupPolicy",
     "CleanupRule",
     "CleanupStats",
+    "Damage",
+    "DamagedRows",
     "DataStatistics",
     "DatasetDelta",
     "FieldStatistics",
@@ -53,6 +56,7 @@ __all__ = [
     "Tag",
     "Tags",
     "Transaction",
+    "Verification",
     "Version",
     "__version__",
     "batch_udf",
@@ -70,5 +74,6 @@ __all__ = [
     "schema_to_json",
     "tokenize",
     "udf",
+    "verify",
     "write_dataset",
 ]

@@ -31,6 +31,7 @@ from ._session import IOStats, Session
 from ._settings import Settings
 from ._tags import Reference, on_main
 from ._transactions import merge_appends
+from ._verify import Verifying
 from ._writing import Location, absolute, commit_arguments, target_of, write_settings
 from .fragment import LanceFragment
 from .optimize import DatasetOptimizer
@@ -59,6 +60,7 @@ class LanceDataset(
     Lineage,
     Indexes,
     IndexReports,
+    Verifying,
     pyarrow.dataset.Dataset,
 ):
     """One version of a table. A change, or `checkout_latest`, moves this object to a newer one.

@@ -257,6 +257,20 @@ def commit_compaction(
     table: Table, results: list[bytes], defer: bool | None
 ) -> tuple[Table, list[int], list[str]]: ...
 def settle() -> None: ...
+def verify(
+    target: _Location | Table,
+    version: int | None,
+    all_versions: bool,
+    progress: Callable[[str, int, int], None] | None,
+) -> tuple[
+    list[int],
+    int | None,
+    list[tuple[str, str, bool, str, list[int], str | None, list[tuple[int, list[str], int, int]]]],
+    list[str],
+    list[str],
+    int,
+    int,
+]: ...
 def restore(table: Table) -> Table: ...
 def cleanup(table: Table, rules: Rules, dry_run: bool) -> list[int]: ...
 def plan_cleanup(

@@ -27,13 +27,26 @@ impl Wanted {
             Self::Latest => Version::latest(store).await?.ok_or_else(|| no_table(store)),
             Self::Number(number) => Version::numbered(store, *number).await,
             Self::Tag(name) => match Tag::read(store, name).await? {
-                Tag { branch: None, version, .. } => Version::numbered(store, version).await,
+                Tag { branch: None, version, .. } => tagged(store, name, version).await,
                 Tag { branch: Some(branch), .. } => Err(Error::unsupported(format_args!(
                     "{store}: tag {name:?} is on branch {branch:?}; branches are not supported"
                 ))),
             },
             Self::AsOf(time) => as_of(store, *time).await,
         }
+    }
+}
+
+/// A cleanup keeps a tagged version, so one that is not there has been lost.
+async fn tagged(store: &Store, name: &str, number: u64) -> Result<Version> {
+    match Version::numbered(store, number).await {
+        Err(Error::NotFound { .. }) => {
+            let path = store.locate(&History::require(store).await?.naming.manifest_path(number));
+            let message =
+                format!("{path}: it is missing, though tag {name:?} names version {number}");
+            Err(Error::NotFound { message })
+        }
+        found => found,
     }
 }
 

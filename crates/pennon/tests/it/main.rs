@@ -5,6 +5,7 @@ mod cleanup;
 mod columns;
 mod commits;
 mod compaction;
+mod damage;
 mod deltas;
 mod engine;
 mod faulty;
@@ -28,6 +29,7 @@ mod scans;
 mod search;
 mod takes;
 mod upkeep;
+mod verify;
 mod versions;
 mod writes;
 

@@ -108,6 +108,11 @@ impl History {
         self.ask(&table, state).await;
     }
 
+    async fn verify(&self) {
+        let report = self.latest().0.verify().all_versions(true).await.unwrap();
+        assert_eq!((report.damaged, report.without_checksums), (vec![], vec![]));
+    }
+
     async fn ask(&mut self, table: &Dataset, state: &State) {
         if let Some(answers) = &mut self.answers {
             answers.check(table, state).await;
@@ -140,6 +145,7 @@ async fn any_history_agrees_with_a_map(#[case] lineage: Lineage, #[case] default
         for version in history.versions.clone().values() {
             history.revisit(version).await;
         }
+        history.verify().await;
     }
 }
 
@@ -162,6 +168,7 @@ async fn indexed_answers_agree_with_a_map(#[case] lineage: Lineage, #[case] defa
         }
         let last = history.latest();
         history.revisit(&last).await;
+        history.verify().await;
         history.answers.unwrap().assert_every_kind_served();
     }
 }

@@ -135,6 +135,19 @@ async fn a_large_history_is_written_to_a_file_and_read_by_later_commits() {
     // Only the history can tell that the segment's fragments have successors.
     let indexed = commit(&read, segment(&read)).await.unwrap();
 
+    // Damage to the file is noticed, and the history then goes with the last index.
+    let path = &files[0].path;
+    crate::verify::flip(&store, path, 100_000).await;
+    let damaged = Dataset::open(&store).await.unwrap();
+    let error = damaged.scan().filter("id = 1").count().await.unwrap_err().to_string();
+    assert!(error.contains(path) && error.contains("fails its checksum"), "{error}");
+    let found = damaged.verify().await.unwrap().damaged;
+    assert!(found.iter().any(|it| (&it.path, it.kind) == (path, pennon::FileKind::ReuseHistory)));
+    let dropped = damaged.drop_index("i").await.unwrap().dataset;
+    assert_eq!(dropped.scan().filter("id = 1").count().await.unwrap(), 1);
+    crate::verify::flip(&store, path, 100_000).await;
+    let indexed = indexed.restore().await.unwrap();
+
     indexed.cleanup().retain_versions(1).delete_unverified(true).await.unwrap();
     assert_eq!(store.walk("_indices").await.unwrap().len(), 1);
     let trimmed = indexed.drop_index("i").await.unwrap().dataset.trim_history().await.unwrap();
