@@ -72,6 +72,10 @@ pub(crate) async fn open_at(location: &str, at: &args::Version) -> Result<Datase
 
 pub(crate) async fn select(table: &Dataset, rows: &args::Rows) -> Result<ScanStream> {
     let _meter = Meter::spinner("reading");
+    Ok(scan_of(table, rows).stream().await?)
+}
+
+pub(crate) fn scan_of(table: &Dataset, rows: &args::Rows) -> pennon::Scan {
     let mut scan = table.scan().offset(rows.offset);
     if let Some(columns) = columns(table, &rows.columns.lists) {
         scan = scan.columns(columns);
@@ -82,7 +86,7 @@ pub(crate) async fn select(table: &Dataset, rows: &args::Rows) -> Result<ScanStr
     if let Some(limit) = rows.limit {
         scan = scan.limit(limit);
     }
-    Ok(scan.stream().await?)
+    scan
 }
 
 /// How many rows [`select`] gives, if that is known without reading them.

@@ -71,6 +71,11 @@ impl Change {
     pub async fn start(&self) -> Result<Attempt<'_>> {
         Ok(Attempt { dry_run: self.dry_run, ..self.commit.start().await? })
     }
+
+    /// Starts from `table`, where the latest version cannot be read.
+    pub fn start_from(&self, table: Dataset) -> Attempt<'_> {
+        Attempt { table, dry_run: self.dry_run, meter: Meter::default(), args: &self.commit }
+    }
 }
 
 impl Attempt<'_> {

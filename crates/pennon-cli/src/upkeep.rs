@@ -48,6 +48,15 @@ pub(crate) async fn maintain(args: Maintain) -> Result {
             progress::aside(|| writeln!(io::stdout(), "{}", escape(&step.description)))?;
         }
     }
+    let sentence = match done.steps.len() as u64 {
+        0 => format!("{} nothing", attempt.verb("do", "did")),
+        count => format!("{} {}", attempt.verb("take", "took"), counted(count, "step")),
+    };
+    let facts = json!({"steps": steps(&done), "warnings": done.warnings});
+    attempt.finish(&done.dataset, facts, sentence)
+}
+
+pub(crate) fn steps(done: &Maintained) -> serde_json::Value {
     let steps = done.steps.iter().map(|step| {
         json!({
             "kind": step.kind.to_string(),
@@ -56,12 +65,7 @@ pub(crate) async fn maintain(args: Maintain) -> Result {
             "description": step.description,
         })
     });
-    let sentence = match done.steps.len() as u64 {
-        0 => format!("{} nothing", attempt.verb("do", "did")),
-        count => format!("{} {}", attempt.verb("take", "took"), counted(count, "step")),
-    };
-    let facts = json!({"steps": steps.collect::<Vec<_>>(), "warnings": done.warnings});
-    attempt.finish(&done.dataset, facts, sentence)
+    steps.collect()
 }
 
 async fn run(args: &Maintain, attempt: &Attempt<'_>) -> pennon::Result<Maintained> {

@@ -1,4 +1,4 @@
-//! `log`, `changes`, `tag` and `restore`.
+//! `changes`, `tag` and `restore`.
 
 use std::time::SystemTime;
 
@@ -13,24 +13,6 @@ use crate::progress::Meter;
 use crate::report::{list, tell};
 use crate::terminal::counted;
 use crate::{interrupt, query};
-
-pub(crate) async fn log(args: args::Log) -> Result {
-    let table = crate::storage::open(&args.listing.table).await?;
-    let (versions, tags) = (table.versions().await?, table.tags().list().await?);
-    let rows = versions.iter().rev().take(args.limit.unwrap_or(usize::MAX)).map(|each| {
-        let own = tags.iter().filter(|tag| tag.version == each.version && tag.branch.is_none());
-        json!({
-            "version": each.version,
-            "committed": exact(each.timestamp),
-            "operation": each.operation,
-            "rows": each.rows,
-            "tags": own.map(|tag| &tag.name).collect::<Vec<_>>(),
-            "message": each.message,
-        })
-    });
-    let keys = ["version", "committed", "operation", "rows", "tags", "message"];
-    list(args.listing.json, &keys, rows.collect())
-}
 
 /// With all the digits that `--as-of` needs to find the version again.
 fn exact(time: SystemTime) -> String {
@@ -129,18 +111,24 @@ fn unsure(table: &str) -> String {
 }
 
 pub(crate) async fn restore(args: args::Restore) -> Result {
-    let attempt = args.change.start().await?;
     let old = query::open_at(&args.change.commit.table, &args.version).await?;
+    // A restore is the way past a damaged manifest.
+    let (attempt, replaced) = match args.change.start().await {
+        Ok(attempt) => {
+            let rows = counted(attempt.table.count_rows(), "row");
+            (attempt, rows)
+        }
+        Err(_) => (args.change.start_from(old.clone()), "a version that cannot be read".into()),
+    };
     let after = match attempt.dry_run {
         true => attempt.table.clone(),
         false => attempt.signed(old.restore(), Restore::commit_message).await?,
     };
     let sentence = format!(
-        "{} version {}, with {} in place of {}",
+        "{} version {}, with {} in place of {replaced}",
         attempt.verb("restore", "restored"),
         old.version(),
         counted(old.count_rows(), "row"),
-        counted(attempt.table.count_rows(), "row"),
     );
     attempt.finish(&after, json!({"restored": old.version(), "rows": old.count_rows()}), sentence)
 }

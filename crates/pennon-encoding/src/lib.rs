@@ -43,6 +43,7 @@ mod choose;
 mod codec;
 mod constant;
 mod cursor;
+mod describe;
 mod dictionary;
 mod field_decoder;
 mod field_encoder;
@@ -60,12 +61,11 @@ mod values;
 
 pub use codec::bitpack::{Word, unpack, unpack_portable};
 pub use cursor::Cursor;
+pub use describe::PageEncoding;
 pub use dictionary::concat_dictionaries;
 pub use field_decoder::{FieldDecoder, LeafPath};
 pub use field_encoder::FieldEncoder;
 pub use leaf_builder::{Leaf, LeafBuilder};
 pub use miniblock::{ItemCounts, MiniBlockChunkIndex, RowMapping};
-pub use page::{
-    BufferRange, EncodedBuffer, EncodedPage, Grain, PageLayout, PagePlan, Schedule, describe,
-};
+pub use page::{BufferRange, EncodedBuffer, EncodedPage, Grain, PageLayout, PagePlan, Schedule};
 pub use prefix_sums::PrefixSums;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use arrow_buffer::Buffer;
 use deepsize::{Context, DeepSizeOf};
 use pennon_format::pb::encodings21::{self as pb, page_layout::Layout};
-use pennon_format::{Error, Fetched, FileVersion, Result};
+use pennon_format::{Error, Fetched, Result};
 use prost::Message;
 
 use crate::constant::ConstantPlan;
@@ -81,7 +81,7 @@ impl BufferRange {
 /// The description of a page of version 2.1 or 2.2.
 #[derive(Debug)]
 pub struct PageLayout {
-    layout: Layout,
+    pub(crate) layout: Layout,
     rows: u64,
     buffer_sizes: Vec<u64>,
 }
@@ -227,35 +227,5 @@ impl PagePlan {
 impl DeepSizeOf for PagePlan {
     fn deep_size_of_children(&self, context: &mut Context) -> usize {
         self.0.deep_size_of_children(context)
-    }
-}
-
-/// A page's encoding in a few words, given its stored description.
-pub fn describe(version: FileVersion, description: &[u8]) -> String {
-    if version == FileVersion::V2_0 {
-        let message = pennon_format::pb::encodings::ArrayEncoding::decode(description);
-        return message.map_or_else(|error| error.to_string(), |message| format!("{message:?}"));
-    }
-    let stream = |name: &str, codec: &Option<pb::CompressiveEncoding>| match codec {
-        None => String::new(),
-        Some(codec) => match crate::codec::Codec::parse(codec) {
-            Ok(codec) => format!(", {name} {codec}"),
-            Err(error) => format!(", {name}: {error}"),
-        },
-    };
-    match PageLayout::parse(description, 0, &[]).map(|page| page.layout) {
-        Err(error) => error.to_string(),
-        Ok(Layout::BlobLayout(_)) => "blob".into(),
-        Ok(Layout::ConstantLayout(_)) => "constant".into(),
-        Ok(Layout::FullZipLayout(layout)) => {
-            format!("full-zip{}", stream("values", &layout.value_compression))
-        }
-        Ok(Layout::MiniBlockLayout(layout)) => format!(
-            "mini-block{}{}{}{}",
-            stream("values", &layout.value_compression),
-            stream(&format!("dictionary of {}", layout.num_dictionary_items), &layout.dictionary),
-            stream("repetition", &layout.rep_compression),
-            stream("definition", &layout.def_compression),
-        ),
     }
 }

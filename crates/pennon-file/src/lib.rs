@@ -25,6 +25,7 @@ mod writer;
 
 pub use copy::{PageCopier, StoredPage};
 pub use field_plan::FieldPlan;
+pub use pennon_encoding::PageEncoding;
 pub use pennon_format as format;
 pub use read::FieldRead;
 pub use reader::{FileReader, PageSummary};

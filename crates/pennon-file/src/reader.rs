@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use arrow_buffer::Buffer;
 use arrow_schema::DataType;
 use deepsize::{Context, DeepSizeOf};
+use pennon_encoding::PageEncoding;
 use pennon_format::{
     Error, Fetched, Field, FileVersion, Result, Schema, Step, Task, ZoneStatistics, ensure_intact,
 };
@@ -39,8 +40,15 @@ pub struct PageSummary {
     pub rows: u64,
     /// Where its buffers lie in the file.
     pub buffers: Vec<Range<u64>>,
-    /// Its layout and codecs, for people to read.
-    pub encoding: String,
+    /// Its layout and codecs.
+    pub encoding: PageEncoding,
+}
+
+impl PageSummary {
+    /// The bytes in its buffers.
+    pub fn bytes(&self) -> u64 {
+        self.buffers.iter().map(|buffer| buffer.end - buffer.start).fold(0, u64::saturating_add)
+    }
 }
 
 impl FileReader {
@@ -125,6 +133,11 @@ impl FileReader {
         ReadStatistics::new(self, column, leaf_type)
     }
 
+    /// Whether a column has [statistics](Self::statistics). This reads nothing.
+    pub fn has_statistics(&self, column: u32) -> Result<bool> {
+        Ok(self.column(column)?.stored_statistics.is_some())
+    }
+
     /// Reads bytes that belong to no column. Their numbers start at 1.
     pub fn global_buffer(&self, number: u32) -> impl Task<Output = Buffer> + Send + use<'_> {
         ReadGlobalBuffer::new(&self.tail, number)
@@ -137,10 +150,13 @@ impl FileReader {
 
     /// Describes the pages of a column.
     pub fn pages(&self, column: u32) -> Result<Vec<PageSummary>> {
-        let summaries = self.column(column)?.pages.iter().map(|page| PageSummary {
-            rows: page.rows.end - page.rows.start,
-            buffers: page.buffers.iter().map(|b| b.offset..b.offset + b.size).collect(),
-            encoding: pennon_encoding::describe(self.version(), &page.description),
+        let summaries = self.column(column)?.pages.iter().map(|page| {
+            let (rows, sizes) = (page.rows.end - page.rows.start, page.buffer_sizes());
+            PageSummary {
+                rows,
+                buffers: page.buffers.iter().map(|b| b.offset..b.offset + b.size).collect(),
+                encoding: PageEncoding::of(self.version(), &page.description, rows, &sizes),
+            }
         });
         Ok(summaries.collect())
     }

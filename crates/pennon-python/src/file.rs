@@ -62,7 +62,7 @@ impl FileReader {
         let of_column = |column| {
             let pages = self.reader.pages(column).or_raise()?.into_iter().map(|page| {
                 let buffers = page.buffers.iter().map(|at| (at.start, at.end - at.start));
-                (buffers.collect(), page.encoding)
+                (buffers.collect(), page.encoding.to_string())
             });
             Ok(pages.collect())
         };

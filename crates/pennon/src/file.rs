@@ -9,7 +9,7 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use bytes::Bytes;
 use pennon_file::{FileSummary, FileWriter, WriteError};
-pub use pennon_file::{PageSummary, WriteOptions};
+pub use pennon_file::{PageEncoding, PageSummary, WriteOptions};
 use pennon_format::{FileVersion, Schema};
 use pennon_io::Sink;
 use pennon_table::layout::Naming;
@@ -18,6 +18,7 @@ use pennon_table::{
 };
 
 use crate::dataset::Snapshot;
+pub use crate::describe::inspect::{ColumnInspection, Inspection, inspect};
 use crate::history::Version;
 use crate::session::{Key, OpenFile};
 use crate::write::Shape;

@@ -38,6 +38,10 @@ impl Fragment {
         &self.dataset
     }
 
+    pub(crate) fn index(&self) -> usize {
+        self.index
+    }
+
     pub(crate) fn stored(&self) -> &pennon_table::Fragment {
         &self.dataset.manifest().fragments()[self.index]
     }

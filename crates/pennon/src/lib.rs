@@ -59,7 +59,7 @@ pub use compact::{
 };
 pub use config::UpdateMetadata;
 pub use dataset::{Dataset, Open};
-pub use describe::{ColumnSize, VersionInfo};
+pub use describe::{ColumnSize, Footprint, LogEntry, NamesChanged, VersionChanges, VersionInfo};
 pub use error::{Error, Result};
 pub use fragment::{DataFileInfo, Fragment};
 pub use index::{
@@ -83,7 +83,10 @@ pub use recluster::{
     CommitRecluster, ExecuteRecluster, Recluster, ReclusterOutput, ReclusterPlan, ReclusterResult,
     ReclusterTask,
 };
-pub use scan::{Explanation, Scan, ScanPartition, ScanStats, ScanStream, SortKey};
+pub use scan::{
+    Advice, Analysis, ColumnCost, Explanation, Scan, ScanPartition, ScanStats, ScanStep,
+    ScanStream, SortKey, StepCost,
+};
 pub use session::Session;
 pub use take::Take;
 pub use upkeep::{

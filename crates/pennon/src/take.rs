@@ -9,9 +9,10 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, UInt64Array};
 use futures::future::{BoxFuture, try_join, try_join_all};
+use pennon_io::IoCounters;
 
 use crate::read::{OpenFragment, Projection, Rows, Wanted, batch_of, concat};
-use crate::scan::Costs;
+use crate::scan::{Costs, ScanStep};
 use crate::tasks::{fan_out, workers};
 use crate::{Dataset, Error, Expression, Result};
 
@@ -264,9 +265,9 @@ impl Job {
     async fn open(&self, index: usize, positions: &[u64]) -> Result<Part> {
         let start = self.dataset.0.starts[index];
         let offsets = positions.iter().map(|position| position - start);
-        let (columns, io) = (&self.projection.columns, self.costs.as_ref().map(|costs| &costs.io));
+        let (columns, io) = (&self.projection.columns, self.counters());
         let open = OpenFragment::open(&self.dataset, index, columns, io);
-        let (deletions, fragment) = try_join(self.dataset.deletions(index), open).await?;
+        let (deletions, mut fragment) = try_join(self.dataset.deletions(index), open).await?;
         let rows = match deletions {
             None => offsets.map(|row| row..row + 1).collect(),
             Some(deletions) => {
@@ -275,7 +276,14 @@ impl Job {
                 offsets.into_iter().map(|row| row..row + 1).collect()
             }
         };
+        if let Some(costs) = &self.costs {
+            fragment.meters = costs.meters(ScanStep::Output, columns);
+        }
         Ok(Part { fragment, rows })
+    }
+
+    fn counters(&self) -> Option<&IoCounters> {
+        self.costs.as_ref().map(|costs| costs.io_of(ScanStep::Output))
     }
 
     async fn read_part(&self, part: &Part) -> Result<Vec<ArrayRef>> {
@@ -283,7 +291,7 @@ impl Job {
     }
 
     async fn read_columns(&self, part: &Part, which: Range<usize>) -> Result<Vec<ArrayRef>> {
-        let io = self.costs.as_ref().map(|costs| &costs.io);
+        let io = self.counters();
         part.fragment.read(&self.dataset, &self.projection.columns, which, &part.rows, io).await
     }
 

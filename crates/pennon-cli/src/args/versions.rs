@@ -42,15 +42,6 @@ pub(crate) struct Listing {
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct Log {
-    #[command(flatten)]
-    pub listing: Listing,
-    /// At most this many versions
-    #[arg(long, value_name = "N")]
-    pub limit: Option<usize>,
-}
-
-#[derive(Debug, Args)]
 pub(crate) struct Changes {
     /// The table's path or URL
     pub table: String,

@@ -72,7 +72,7 @@ pub(super) fn numbers(ids: &[FragmentId]) -> Vec<u32> {
 }
 
 /// An array for a program, and for a person what `--fragments` takes.
-pub(crate) fn fragments(ids: &[FragmentId], json: bool) -> Value {
+fn fragments(ids: &[FragmentId], json: bool) -> Value {
     if json {
         return numbers(ids).into();
     }

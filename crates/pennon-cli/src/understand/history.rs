@@ -1,31 +1,21 @@
-//! `history`.
+//! `history`: the graph of recorded rewrites, as text or for Graphviz.
 
+use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Write};
 
-use clap::Args;
+use console::Style;
 use pennon::{FragmentDigest, RecordedRewrite, RewriteHistory};
 use serde_json::{Value, json};
 
-use crate::args::Table;
+use super::lanes::{self, Margins};
+use super::sheet::Sheet;
+use super::words::{few, fragments};
 use crate::error::Result;
-use crate::index::list::fragments;
-use crate::query;
-use crate::report::{list, print_json};
-use crate::terminal::{counted, escape, say};
+use crate::report::print_json;
+use crate::terminal::{counted, escape, say, size};
+use crate::{args, query};
 
-#[derive(Debug, Args)]
-pub(crate) struct History {
-    #[command(flatten)]
-    table: Table,
-    /// Print the graph in Graphviz's DOT language
-    #[arg(long, conflicts_with = "json")]
-    dot: bool,
-    /// Print one JSON object
-    #[arg(long)]
-    json: bool,
-}
-
-pub(crate) async fn run(args: History) -> Result {
+pub(crate) async fn run(args: args::History) -> Result {
     let history = query::open(&args.table).await?.rewrite_history().await?;
     if args.json {
         let rewrites = Vec::from_iter(history.rewrites.iter().map(record));
@@ -40,20 +30,62 @@ pub(crate) async fn run(args: History) -> Result {
         say(format_args!("{}: no rewrite is recorded", args.table.location));
         return Ok(());
     }
-    let line = |rewrite: &RecordedRewrite| {
-        let ids =
-            |all: &[FragmentDigest]| fragments(&Vec::from_iter(all.iter().map(|f| f.id)), false);
-        json!({
-            "kind": rewrite.kind.name(),
-            "from": ids(&rewrite.sources),
-            "to": ids(&rewrite.destinations),
-            "live": fragments(&rewrite.live, false),
-            "rows": rows(rewrite),
-            "indexes": rewrite.indexes,
-        })
-    };
-    let lines = history.rewrites.iter().map(line).collect();
-    list(false, &["kind", "from", "to", "live", "rows", "indexes"], lines)
+    text(&history.rewrites)
+}
+
+/// For each rewrite, those that made its sources, newest first.
+fn parents(rewrites: &[RecordedRewrite]) -> Vec<Vec<usize>> {
+    let (mut makers, mut parents) = (HashMap::new(), Vec::new());
+    for (place, rewrite) in rewrites.iter().enumerate() {
+        let own = rewrite.sources.iter().filter_map(|source| makers.get(&source.id).copied());
+        parents.push(BTreeSet::from_iter(own).into_iter().rev().collect());
+        makers.extend(rewrite.destinations.iter().map(|made| (made.id, place)));
+    }
+    parents
+}
+
+/// Newest first, with an edge from each rewrite down to those that made its sources.
+fn text(rewrites: &[RecordedRewrite]) -> Result {
+    let (sheet, parents, plain) = (&mut Sheet::default(), parents(rewrites), Style::new());
+    let mut drawn = lanes::draw(&parents).map(Vec::into_iter);
+    for (place, rewrite) in rewrites.iter().enumerate().rev() {
+        let undrawn = Margins { node: "● ".into(), beside: "  ".into(), turn: None };
+        let Margins { node, beside, turn } =
+            drawn.as_mut().and_then(Iterator::next).unwrap_or(undrawn);
+        let [from, to] = [&rewrite.sources, &rewrite.destinations]
+            .map(|digests| fragments(digests.iter().map(|digest| digest.id)));
+        let title = format!("#{} {}: {from} → {to}", place + 1, rewrite.kind.name());
+        sheet.hanging(&node, &beside, &title, &Style::new().yellow());
+
+        let mut moved = format!("moved {}", counted(rows(rewrite), "row"));
+        let deleted: u64 = rewrite.sources.iter().map(|old| u64::from(old.deleted_rows)).sum();
+        if deleted > 0 {
+            moved += &format!(" and left out {}", counted(deleted, "deleted row"));
+        }
+        moved.extend(rewrite.version.map(|version| format!(" in version {version}")));
+        moved.extend(
+            rewrite
+                .row_map
+                .as_ref()
+                .map(|(_, bytes)| format!(", with a row map of {}", size(*bytes))),
+        );
+        let earlier = parents[place].iter().map(|parent| format!("#{}", parent + 1));
+        let lines = [
+            Some(moved),
+            (earlier.len() > 0).then(|| format!("after {}", few(earlier))),
+            Some(format!("still in the table: {}", fragments(rewrite.live.iter().copied()))),
+            Some(match &rewrite.indexes[..] {
+                [] => "no index follows it".into(),
+                names => format!("followed by {}", few(names)),
+            }),
+        ];
+        let margin = format!("{beside}   ");
+        lines.iter().flatten().for_each(|line| sheet.hanging(&margin, &margin, line, &plain));
+        if place > 0 {
+            sheet.line(turn.unwrap_or(beside));
+        }
+    }
+    sheet.print()
 }
 
 fn rows(rewrite: &RecordedRewrite) -> u64 {
@@ -61,13 +93,16 @@ fn rows(rewrite: &RecordedRewrite) -> u64 {
 }
 
 fn record(rewrite: &RecordedRewrite) -> Value {
-    let digest = |each: &FragmentDigest| json!({"id": each.id.0, "physical_rows": each.physical_rows, "deleted_rows": each.deleted_rows});
+    let digest = |each: &FragmentDigest| {
+        let (id, rows, deleted) = (each.id.0, each.physical_rows, each.deleted_rows);
+        json!({"id": id, "physical_rows": rows, "deleted_rows": deleted})
+    };
     json!({
         "kind": rewrite.kind.name(),
         "version": rewrite.version,
         "sources": Vec::from_iter(rewrite.sources.iter().map(digest)),
         "destinations": Vec::from_iter(rewrite.destinations.iter().map(digest)),
-        "live": fragments(&rewrite.live, true),
+        "live": Value::from_iter(rewrite.live.iter().map(|id| id.0)),
         "rows": rows(rewrite),
         "row_map": rewrite.row_map.as_ref().map(|(id, bytes)| json!({"id": id, "bytes": bytes})),
         "indexes": rewrite.indexes,

@@ -93,7 +93,7 @@ fn versions_are_found_by_number_tag_and_time_until_a_cleanup() {
 
     let log = folder.json("log t");
     assert_eq!((&log[1]["message"], &log[2]["tags"]), (&json!("gone"), &json!(["first"])));
-    assert!(folder.ok("log t --limit 2").trim_end().ends_with("gone"));
+    assert!(folder.ok("log t --limit 2").ends_with("\n    gone\n"));
     let time = log[2]["committed"].as_str().unwrap();
     assert_eq!(folder.ok(&format!("count t --as-of {time}")), "3\n");
     assert_eq!(folder.json("restore t --tag first --dry-run")["version"], 3);

@@ -39,7 +39,10 @@ fn an_index_is_built_in_parts_refreshed_and_dropped(
     let (listing, kind) = (folder.ok("index list t"), kind.to_uppercase());
     let words: Vec<_> = listing.lines().last().unwrap().split_whitespace().collect();
     assert_eq!(words[..6], ["name_idx", &kind, "name", "2", "0,2-3", "1,4"]);
-    assert!(folder.ok("info t").contains(&format!("name_idx, {kind} on name, covering 3 of 5")));
+    let coverage = format!("name_idx  {kind} on name  ███████░░░░░   60%");
+    assert!(
+        folder.ok("info t").lines().any(|it| it.starts_with(&coverage) && it.ends_with("3 of 5"))
+    );
     assert_eq!(folder.info()["indexes"][0]["type"], kind);
 
     let (_, said) = folder.expect(0, &format!("{create} 0,0"));

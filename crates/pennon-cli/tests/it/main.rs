@@ -12,6 +12,7 @@ mod query;
 mod recluster;
 mod search;
 mod text_files;
+mod understand;
 mod upkeep;
 
 use std::fs;

@@ -24,7 +24,7 @@ fn scan_take_and_count() {
 #[test]
 fn explain_says_how_rows_are_found() {
     let folder = Folder::with_table(PEOPLE);
-    let told = folder.ok("explain t --where id~>~9");
+    let told = folder.ok("explain t --where id~>~9 --plan");
     assert_eq!(told, "The table has no index.\nScans fragment 0: 3 rows. Statistics rule out 3.\n");
     assert!(folder.ok("explain t --json").contains(r#""fragments_scanned":[0]"#));
     folder.fails("explain t --where nme~=~1", "\"name\"");

@@ -45,8 +45,8 @@ fn history_shows_the_rewrites_until_they_are_trimmed() {
     folder.ok("compact t");
 
     let text = folder.ok("history t");
-    let words = Vec::from_iter(text.lines().last().unwrap().split_whitespace());
-    assert!(words[..5] == ["compaction", "0-1", "3", "3", "6"] && !text.contains('\x1b'), "{text}");
+    assert!(text.starts_with("● #1 compaction: fragments 0-1 → fragment 3\n"), "{text}");
+    assert!(text.contains("moved 6 rows in version 6") && !text.contains('\x1b'), "{text}");
     let rewrite = &folder.json("history t")["rewrites"][0];
     assert_eq!(rewrite["sources"][1], json!({"id": 1, "physical_rows": 3, "deleted_rows": 0}));
     assert_eq!((&rewrite["version"], &rewrite["indexes"]), (&json!(6), &json!(["a\"\\\u{1b}b"])));

@@ -6,6 +6,7 @@
 //! [`ArrayBuilder`] name and then decode their bytes.
 
 mod builder;
+mod describe;
 mod dictionary;
 mod encode_page;
 mod encoder;

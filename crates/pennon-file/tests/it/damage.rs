@@ -125,6 +125,7 @@ fn files_without_checksums_never_cause_a_panic(#[values(V2_1, V2_2)] file_versio
                     file.bytes[at] =
                         [0, 0xff, intact[at] ^ (1 << rng.u8(..8)), rng.u8(..)][rng.usize(..4)];
                 }
+                file.describe();
                 let ranges = random_ranges(rng, array.len() as u64);
                 if let Ok(read) = file.read(&ranges) {
                     read.to_data()

@@ -101,8 +101,23 @@ impl File {
         }
     }
 
+    /// Describes whatever pages can be found, in a file that may be damaged.
+    pub fn describe(&self) {
+        let Ok(reader) = self.open() else { return };
+        for page in (0..reader.num_columns()).flat_map(|column| reader.pages(column)).flatten() {
+            assert!(page.encoding.to_string().starts_with(page.encoding.layout));
+            assert!(page.encoding.dictionary_bytes <= 8 * self.bytes.len() as u64);
+        }
+    }
+
     /// How each page of the first column is encoded.
     pub fn encodings(&self) -> Vec<String> {
-        self.open().unwrap().pages(0).unwrap().into_iter().map(|page| page.encoding).collect()
+        self.open()
+            .unwrap()
+            .pages(0)
+            .unwrap()
+            .into_iter()
+            .map(|page| page.encoding.to_string())
+            .collect()
     }
 }

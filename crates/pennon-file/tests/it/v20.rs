@@ -338,6 +338,7 @@ fn files_without_checksums_never_cause_a_panic() {
                     file.bytes[at] =
                         [0, 0xff, intact[at] ^ (1 << rng.u8(..8)), rng.u8(..)][rng.usize(..4)];
                 }
+                file.describe();
                 let ranges = random_ranges(rng, rows as u64);
                 if let Ok(read) = file.read(&ranges) {
                     read.to_data()

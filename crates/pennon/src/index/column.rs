@@ -36,7 +36,7 @@ pub(super) fn misfit(fields: &[Field], id: FieldId, kind: IndexKind) -> Option<S
 }
 
 /// The dotted path of a field. A name is in backticks if it would not be read back without.
-pub(super) fn path_of(fields: &[Field], id: FieldId) -> Option<String> {
+pub(crate) fn path_of(fields: &[Field], id: FieldId) -> Option<String> {
     fields.iter().find_map(|field| {
         let below = if field.id == id { None } else { Some(path_of(&field.children, id)?) };
         let name = match field.name.contains(['.', '`']) {

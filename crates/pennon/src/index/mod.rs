@@ -34,6 +34,7 @@ mod wire;
 
 pub(crate) use self::build::Workshop;
 pub(crate) use self::catalog::{Catalog, Index, Segment};
+pub(crate) use self::column::path_of;
 pub use self::commit::CommitIndex;
 pub use self::create::CreateIndex;
 pub use self::drop::DropIndex;

@@ -86,7 +86,7 @@ impl Dataset {
     }
 
     /// The field at `path`, if an index on it holds the values that a filter sees.
-    pub(super) fn key_field(&self, path: &[String]) -> Option<FieldId> {
+    pub(crate) fn key_field(&self, path: &[String]) -> Option<FieldId> {
         let chain = resolve(&self.manifest().schema().fields, path).ok()?;
         let (field, above) = chain.split_last()?;
         let is_plain = field.shape() != FieldShape::Struct && !field.walk().any(|f| f.is_json());

@@ -14,6 +14,7 @@ use super::assemble::assemble;
 use super::binding::{Binding, Supply};
 use super::overlay::OverlayRead;
 use super::{Columns, ROW_ID, Rows};
+use crate::scan::{ColumnMeter, Metered};
 use crate::session::OpenFile;
 use crate::{Dataset, Error, Result};
 
@@ -26,6 +27,8 @@ pub(crate) struct OpenFragment {
     binding: Arc<Binding>,
     files: Vec<Arc<OpenFile>>,
     overlaid: bool,
+    /// One for each column in a scan that is being analyzed, and else none.
+    pub(crate) meters: Vec<Arc<ColumnMeter>>,
 }
 
 impl OpenFragment {
@@ -42,7 +45,8 @@ impl OpenFragment {
             [only] => vec![open(only).await?],
             _ => try_join_all(binding.files.iter().copied().map(open)).await?,
         };
-        Ok(Self { index, binding, files, overlaid: !fragment.overlays().is_empty() })
+        let overlaid = !fragment.overlays().is_empty();
+        Ok(Self { index, binding, files, overlaid, meters: Vec::new() })
     }
 
     /// The arrays of `columns[which]`, all read in the same rounds. `columns` must be those that
@@ -55,14 +59,15 @@ impl OpenFragment {
         rows: &Rows,
         counters: Option<&IoCounters>,
     ) -> Result<Vec<ArrayRef>> {
-        let supplies = &self.binding.columns[which.clone()];
+        let (supplies, first) = (&self.binding.columns[which.clone()], which.start);
         let read_file = |slot: usize| async move {
             let open = &self.files[slot];
             let mut tasks = Vec::with_capacity(supplies.len());
-            for supply in supplies {
+            for (at, supply) in (first..).zip(supplies) {
                 let Supply::Files(parts) = supply else { continue };
                 let own = parts.iter().find(|(file, _)| *file == slot);
-                tasks.extend(own.map(|(_, plan)| open.reader.read(plan, rows)));
+                let meter = self.meters.get(at).map(Arc::as_ref);
+                tasks.extend(own.map(|(_, plan)| Metered(open.reader.read(plan, rows), meter)));
             }
             let arrays = open.file.run_all(tasks, counters).await;
             dataset.session().keep_file(open);

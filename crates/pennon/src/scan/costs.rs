@@ -1,8 +1,11 @@
 //! Counts what a scan reads.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use pennon_io::{IoCounters, IoStats};
+
+use super::profile::Profile;
 
 /// What a scan has cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,9 +25,11 @@ pub struct ScanStats {
 #[derive(Debug, Default)]
 pub(crate) struct Costs {
     pub(crate) io: IoCounters,
-    pub(crate) index_io: std::sync::Arc<IoCounters>,
+    pub(crate) index_io: Arc<IoCounters>,
     pub(crate) indices_loaded: AtomicU64,
     pub(crate) rows_skipped: AtomicU64,
+    /// Set in a scan that is being analyzed, whose steps then count their reads there.
+    pub(super) profile: Option<Arc<Profile>>,
 }
 
 impl Costs {

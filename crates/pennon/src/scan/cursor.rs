@@ -35,7 +35,11 @@ pub(super) struct Part {
 
 /// The physical rows of the fragment at `index` that go with `rows`, which count the table's live
 /// rows and reach into it. Neighbouring ranges leave no gap.
-pub(super) async fn extent(dataset: &Dataset, index: usize, rows: &Range<u64>) -> Result<Range<u64>> {
+pub(super) async fn extent(
+    dataset: &Dataset,
+    index: usize,
+    rows: &Range<u64>,
+) -> Result<Range<u64>> {
     let (first, next) = (dataset.0.starts[index], dataset.0.starts[index + 1]);
     let physical = |position: u64| async move {
         if position <= first {

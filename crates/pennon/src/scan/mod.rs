@@ -4,6 +4,8 @@
 //! Otherwise a [`cursor`] cuts the rows into pieces, a [`worker`] reads one piece from statistics to
 //! batches, and the [`stream`] keeps a bounded number of pieces under way.
 
+mod advice;
+mod analyze;
 mod costs;
 mod cursor;
 mod explain;
@@ -11,6 +13,7 @@ mod filter;
 mod order;
 mod parts;
 mod picked;
+mod profile;
 mod split;
 mod stream;
 mod worker;
@@ -25,12 +28,15 @@ use arrow_schema::SchemaRef;
 use futures::TryStreamExt;
 use pennon_format::FragmentId;
 
+pub use self::advice::Advice;
+pub use self::analyze::{Analysis, ColumnCost, ScanStep, StepCost};
 pub(crate) use self::costs::Costs;
 pub use self::costs::ScanStats;
 use self::cursor::Cursor;
 pub use self::explain::Explanation;
 use self::filter::Filter;
 pub use self::order::SortKey;
+pub(crate) use self::profile::{ColumnMeter, Metered};
 pub use self::split::ScanPartition;
 pub use self::stream::ScanStream;
 use self::worker::Worker;
@@ -311,10 +317,12 @@ impl Scan {
         costs: &Costs,
     ) -> Result<(Arc<Projection>, Option<Filter>, Option<Arc<Selection>>)> {
         let (projection, filter) = self.plan()?;
+        let _timer = costs.time(ScanStep::Indexes);
         let selection = match &filter {
             Some(filter) if self.limit > 0 => self.pick(filter, costs, &mut Notes(None)).await?,
             _ => None,
         };
+        selection.iter().for_each(|selection| costs.selected(&self.dataset, selection));
         Ok((projection, filter, selection.map(Arc::new)))
     }
 

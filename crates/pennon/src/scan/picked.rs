@@ -7,7 +7,7 @@ use futures::stream::{self, StreamExt, TryStreamExt};
 use roaring::RoaringBitmap;
 
 use super::cursor::extent;
-use super::{Costs, Scan, ScanStream};
+use super::{Costs, Scan, ScanStep, ScanStream};
 use crate::index::Selection;
 use crate::read::Projection;
 use crate::{Error, Result};
@@ -78,8 +78,14 @@ impl Scan {
             let slice = move |start| Ok::<_, Error>(batch.slice(start, most.min(rows - start)));
             stream::iter((0..rows).step_by(most).map(slice))
         };
+        costs.rows(ScanStep::Output, || (positions.len() as u64, 0));
         let take = physical.take(positions).wanted(self.wanted.clone()).counted(costs);
-        let batches = stream::once(take.batches())
+        let timed = costs.clone();
+        let take = async move {
+            let _timer = timed.time(ScanStep::Output);
+            take.batches().await
+        };
+        let batches = stream::once(take)
             .map_ok(move |batches| stream::iter(batches).flat_map(cut))
             .try_flatten();
         Ok(Some(ScanStream::of(projection.schema.clone(), costs.clone(), batches.boxed())))

@@ -79,7 +79,8 @@ impl ScanPartition {
             covered += part.scope.end - part.scope.start;
             if !part.search.is_set() {
                 let columns = &part.plan()?.0.columns;
-                let fragments = &scan.dataset.manifest().fragments()[part.fragments_of(&part.scope)];
+                let fragments =
+                    &scan.dataset.manifest().fragments()[part.fragments_of(&part.scope)];
                 width = fragments.iter().map(|each| columns.row_bytes(each)).fold(width, u64::max);
             }
         }

@@ -12,6 +12,7 @@ use futures::future::try_join;
 use pennon_expr::Verdict;
 use roaring::RoaringBitmap;
 
+use super::ScanStep;
 use super::costs::Costs;
 use super::cursor::Part;
 use super::filter::Filter;
@@ -115,11 +116,22 @@ impl Worker {
             return self.read_matches(filter, part, &rows).await;
         }
         let verdicts = part.verdicts.get_or_try_init(|| async {
-            let verdicts = filter.verdicts(&self.dataset, part.fragment, &self.costs.io).await?;
+            let (step, costs) = (ScanStep::Statistics, &self.costs);
+            let _timer = costs.time(step);
+            let verdicts = filter.verdicts(&self.dataset, part.fragment, costs.io_of(step)).await?;
             let skipped = verdicts.iter().filter(|(_, verdict)| *verdict == Verdict::NoRow);
+            costs.rows(step, || {
+                let left = |(run, _): &(Range<u64>, _)| match self.picked(part.fragment) {
+                    Some(rows) => rows.range_cardinality(run.start as u32..run.end as u32),
+                    None => run.end - run.start,
+                };
+                let all = verdicts.iter().map(left).sum::<u64>();
+                (all, all - skipped.clone().map(left).sum::<u64>())
+            });
             let Range { start, end } = part.extent;
-            let skipped = skipped.map(|(run, _)| run.end.min(end).saturating_sub(run.start.max(start)));
-            self.costs.rows_skipped.fetch_add(skipped.sum(), Relaxed);
+            let skipped =
+                skipped.map(|(run, _)| run.end.min(end).saturating_sub(run.start.max(start)));
+            costs.rows_skipped.fetch_add(skipped.sum(), Relaxed);
             Result::<_>::Ok(verdicts)
         });
         let verdicts = verdicts.await?;
@@ -174,7 +186,9 @@ impl Worker {
 
     async fn read_all(&self, part: &Part, mut rows: Rows) -> Result<Option<RecordBatch>> {
         rows.truncate(self.enough);
-        self.finish(self.read(&self.projection.columns, part, &rows).await?, rows.count())
+        let _timer = self.costs.time(ScanStep::Output);
+        let arrays = self.read(ScanStep::Output, &self.projection.columns, part, &rows).await?;
+        self.finish(arrays, rows.count())
     }
 
     /// The filter's columns, and which rows match. Deleted rows never get here, since a value that
@@ -188,10 +202,13 @@ impl Worker {
         if rows.is_empty() {
             return Ok((Vec::new(), BooleanBuffer::new_unset(0)));
         }
-        let arrays = self.read(&filter.early, part, rows).await?;
+        let timer = self.costs.time(ScanStep::Filter);
+        let arrays = self.read(ScanStep::Filter, &filter.early, part, rows).await?;
         let batch = batch_of(&filter.early.schema, arrays, rows.count())
             .map_err(|error| Error::corrupt(self.dataset.store(), error))?;
         let matches = filter.predicate.evaluate(&batch)?;
+        drop(timer);
+        self.costs.filtered(&filter.predicate, &batch, &matches);
         Ok((batch.into_parts().1, matches))
     }
 
@@ -211,9 +228,13 @@ impl Worker {
         if count == 0 {
             return Ok(None);
         }
+        let _timer = self.costs.time(ScanStep::Output);
         let mut late = match filter.late.len() {
             0 => Vec::new().into_iter(),
-            _ => self.read(&filter.late, part, &rows.select(&matches)).await?.into_iter(),
+            _ => self
+                .read(ScanStep::Output, &filter.late, part, &rows.select(&matches))
+                .await?
+                .into_iter(),
         };
         let (len, mut keep) =
             (matches.len(), FilterBuilder::new(&BooleanArray::new(matches, None)));
@@ -228,16 +249,24 @@ impl Worker {
         self.finish(filter.reused.iter().filter_map(column).collect::<Result<_>>()?, count)
     }
 
-    async fn read(&self, columns: &Columns, part: &Part, rows: &Rows) -> Result<Vec<ArrayRef>> {
+    async fn read(
+        &self,
+        step: ScanStep,
+        columns: &Columns,
+        part: &Part,
+        rows: &Rows,
+    ) -> Result<Vec<ArrayRef>> {
         if rows.is_empty() || columns.len() == 0 {
             return Ok(Vec::new());
         }
-        let fragment =
-            OpenFragment::open(&self.dataset, part.fragment, columns, Some(&self.costs.io)).await?;
-        fragment.read_dense(&self.dataset, columns, rows, Some(&self.costs.io)).await
+        let io = Some(self.costs.io_of(step));
+        let mut fragment = OpenFragment::open(&self.dataset, part.fragment, columns, io).await?;
+        fragment.meters = self.costs.meters(step, columns);
+        fragment.read_dense(&self.dataset, columns, rows, io).await
     }
 
     fn finish(&self, arrays: Vec<ArrayRef>, rows: usize) -> Result<Option<RecordBatch>> {
+        self.costs.rows(ScanStep::Output, || (rows as u64, 0));
         (rows > 0).then(|| self.projection.apply(&self.dataset, arrays, rows)).transpose()
     }
 }

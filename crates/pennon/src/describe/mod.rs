@@ -1,11 +1,19 @@
 //! Reports on a table: its versions, and where its bytes go.
 
+mod footprint;
+pub(crate) mod inspect;
+mod log;
+
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use pennon_format::{Field, FieldId};
+use pennon_format::FieldId;
+use pennon_io::Store;
+use pennon_table::FileColumns;
 
+pub use self::footprint::Footprint;
+pub use self::log::{LogEntry, NamesChanged, VersionChanges};
 use crate::commit::COMMIT_MESSAGE;
 use crate::history::{History, Version};
 use crate::{Dataset, Result};
@@ -29,6 +37,19 @@ pub struct VersionInfo {
     pub message: Option<String>,
 }
 
+impl VersionInfo {
+    async fn of(version: &Version, store: &Store) -> Result<Self> {
+        let transaction = version.transaction(store).await?;
+        Ok(Self {
+            version: version.manifest.version(),
+            timestamp: version.manifest.timestamp(),
+            rows: version.manifest.live_rows(),
+            operation: transaction.as_ref().map(|made| made.operation_name()),
+            message: transaction.and_then(|made| made.properties().get(COMMIT_MESSAGE).cloned()),
+        })
+    }
+}
+
 /// The room that a top-level column takes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -48,15 +69,7 @@ impl Dataset {
             let Some(version) = Version::load(self.store(), naming, number).await? else {
                 return Ok(None);
             };
-            let transaction = version.transaction(self.store()).await?;
-            Ok(Some(VersionInfo {
-                version: number,
-                timestamp: version.manifest.timestamp(),
-                rows: version.manifest.live_rows(),
-                operation: transaction.as_ref().map(|made| made.operation_name()),
-                message: transaction
-                    .and_then(|made| made.properties().get(COMMIT_MESSAGE).cloned()),
-            }))
+            VersionInfo::of(&version, self.store()).await.map(Some)
         };
         let described = stream::iter(versions).map(describe).buffered(CONCURRENT_FILES);
         described.try_filter_map(|info| std::future::ready(Ok(info))).try_collect().await
@@ -64,12 +77,7 @@ impl Dataset {
 
     /// The size of each column, in the schema's order. This opens every data file.
     pub async fn column_sizes(&self) -> Result<Vec<ColumnSize>> {
-        let sizes = self.field_sizes().await?;
-        let column = |field: &Field| ColumnSize {
-            name: field.name.clone(),
-            bytes: field.walk().map(|below| sizes[&below.id]).fold(0, u64::saturating_add),
-        };
-        Ok(self.manifest().schema().fields.iter().map(column).collect())
+        Ok(self.footprint(usize::MAX).await?.columns)
     }
 
     /// The bytes in the pages of each field, without those of its members. This opens every data
@@ -95,13 +103,18 @@ impl Dataset {
                 else {
                     continue;
                 };
-                let pages = open.reader.pages(column).map_err(|e| e.within(open.file.path()))?;
-                for buffer in pages.iter().flat_map(|page| &page.buffers) {
-                    *size = size.saturating_add(buffer.end - buffer.start);
-                }
+                let pages =
+                    open.reader.page_sizes(column).map_err(|e| e.within(open.file.path()))?;
+                *size = pages.into_iter().fold(*size, u64::saturating_add);
             }
             self.session().keep_file(&open);
         }
         Ok(sizes)
     }
+}
+
+/// The id, which may be a reserved one, that a file's entry lists for each of its columns.
+fn fields_by_column(columns: &FileColumns) -> BTreeMap<u32, FieldId> {
+    let pairs = columns.column_indices().iter().zip(columns.fields());
+    pairs.filter_map(|(&column, &field)| Some((u32::try_from(column).ok()?, field))).collect()
 }
