@@ -32,6 +32,7 @@ mod describe;
 pub mod engine;
 mod error;
 pub mod file;
+mod file_kind;
 mod fragment;
 mod history;
 mod index;
@@ -52,7 +53,7 @@ mod verify;
 mod versions;
 mod write;
 
-pub use cleanup::{Cleanup, CleanupPlan, CleanupStats, FileKind, RemovedFile, TrackedFile};
+pub use cleanup::{Cleanup, CleanupPlan, CleanupStats, RemovedFile, TrackedFile};
 pub use columns::{AddColumns, AlterColumns, Alteration, ColumnsChanged, DropColumns, NewColumns};
 pub use compact::{
     Compact, CompactResult, CompactionMode, CompactionPlan, CompactionTask, RewriteResult,
@@ -61,6 +62,7 @@ pub use config::UpdateMetadata;
 pub use dataset::{Dataset, Open};
 pub use describe::{ColumnSize, Footprint, LogEntry, NamesChanged, VersionChanges, VersionInfo};
 pub use error::{Error, Result};
+pub use file_kind::FileKind;
 pub use fragment::{DataFileInfo, Fragment};
 pub use index::{
     BuildSegment, CommitIndex, CreateIndex, DropIndex, IndexChange, IndexInfo, IndexPlan,
@@ -93,6 +95,6 @@ pub use upkeep::{
     Maintain, Maintained, RecordedRewrite, RemapIndexes, RemapPlan, RemapTask, RewriteHistory,
     RewriteKind, RunRemap, TrimHistory, UpkeepKind, UpkeepStep,
 };
-pub use verify::{Damage, DamagedRows, FileKind, Verification, Verify};
+pub use verify::{Damage, DamagedRows, Verification, Verify};
 pub use versions::{Restore, Tag, Tags};
 pub use write::{FragmentEvent, Source, Write, WriteMode};

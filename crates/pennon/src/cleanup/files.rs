@@ -9,7 +9,7 @@ use pennon_table::layout::{
 };
 
 use super::row_maps::{self, RowMaps};
-use crate::Dataset;
+use crate::{Dataset, FileKind};
 
 pub(super) const INDICES_DIR: &str = "_indices";
 /// The only folders from which anything is removed.
@@ -80,26 +80,6 @@ impl Named {
             None => self.paths.contains(index_folder(path).unwrap_or(path)),
         }
     }
-}
-
-/// What one of a table's files holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum FileKind {
-    /// A version.
-    Manifest,
-    /// Columns, an overlay or spilled lineage.
-    Data,
-    /// The deleted rows of a fragment.
-    Deletions,
-    /// What made a version.
-    Transaction,
-    /// A part of an index, or of the reuse history.
-    Index,
-    /// Where a recluster has put the rows: anything in the folder of a row map.
-    RowMap,
-    /// What a writer that crashed has left.
-    Temporary,
 }
 
 /// The files of kinds that pennon knows. A folder of an index counts only if all its files do,

@@ -19,10 +19,9 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 
 pub(crate) use self::auto::{after_commit, check_setting, settings as auto_settings};
-pub use self::files::FileKind;
 use self::thin::Band;
 pub use self::tracked::TrackedFile;
-use crate::{Dataset, Error, Result};
+use crate::{Dataset, Error, FileKind, Result};
 
 /// The age from which versions go if the caller sets no rule.
 const DEFAULT_AGE: Duration = Duration::from_secs(14 * 24 * 3600);
@@ -104,8 +103,10 @@ impl CleanupPlan {
             FileKind::Data => stats.data_files_removed += 1,
             FileKind::Deletions => stats.deletion_files_removed += 1,
             FileKind::Transaction => stats.transaction_files_removed += 1,
-            FileKind::Index | FileKind::RowMap => stats.index_files_removed += 1,
-            FileKind::Temporary => {}
+            FileKind::Index | FileKind::ReuseHistory | FileKind::RowMap => {
+                stats.index_files_removed += 1
+            }
+            FileKind::Hint | FileKind::Tag | FileKind::Temporary => {}
         }
         self.files.push(file);
     }

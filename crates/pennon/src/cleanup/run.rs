@@ -9,13 +9,13 @@ use futures::{StreamExt, stream};
 use pennon_io::{Listed, Store};
 use pennon_table::layout::{self, HINT_PATH, VERSIONS_DIR};
 
-use super::files::{self, FOLDERS, FileKind, Named};
+use super::files::{self, FOLDERS, Named};
 use super::keep::{Held, Needed};
 use super::pace::Pace;
 use super::{Cleanup, CleanupPlan, RemovedFile, row_maps, thin};
 use crate::history::{History, Version, read_if_present};
 use crate::versions::CONCURRENT_FILES;
-use crate::{Error, Result};
+use crate::{Error, FileKind, Result};
 
 /// A file that no manifest names may belong to a write in progress until it is this old.
 const WRITE_TIME: Duration = Duration::from_secs(7 * 24 * 3600);

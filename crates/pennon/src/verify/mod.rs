@@ -13,9 +13,9 @@ mod sweep;
 
 use futures::future::BoxFuture;
 
-pub use self::report::{Damage, DamagedRows, FileKind, Verification};
+pub use self::report::{Damage, DamagedRows, Verification};
 use crate::progress::Reporter;
-use crate::{Dataset, Location, Progress, Result};
+use crate::{Dataset, FileKind, Location, Progress, Result};
 
 /// Checks a table when awaited, and changes nothing. Made by [`Dataset::verify`] and
 /// [`Dataset::verify_at`].
