@@ -215,7 +215,7 @@ fn a_json_array_is_rows() {
 #[test]
 fn json_from_python_has_bare_words_for_floats() {
     let folder = Folder::new();
-    folder.write("a.jsonl", r#"{"a":NaN,"s":"\\\\"} {"s":"\" NaN","a":Infinity} {"a":1,"s":"x"}"#);
+    folder.write("a.jsonl", r#"{"a":NaN,"s":"\\"} {"s":"\" NaN","a":Infinity} {"a":1,"s":"x"}"#);
     folder.ok("import t a.jsonl");
     assert_eq!(folder.ok("scan t"), "a,s\nNaN,\\\ninf,\"\"\" NaN\"\n1.0,x\n");
     assert_eq!(folder.types(), ["Float64", "Utf8"]);

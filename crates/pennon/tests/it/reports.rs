@@ -23,8 +23,8 @@ async fn the_log_compares_versions_and_reads_only_those_that_it_gives() {
 
     let before = table.session().io_stats();
     let newest = log(&table, 2).await;
-    // A listing, and versions 10 and 9.
-    assert_eq!(table.session().io_stats().since(before).reads, 3);
+    // A listing with the hint, and versions 10 and 9.
+    assert_eq!(table.session().io_stats().since(before).reads, 4);
     let all = log(&table, usize::MAX).await;
     assert_eq!((all.len(), &all[..2], log(&table, 0).await), (11, &newest[..], vec![]));
     let counts = |at: usize| {

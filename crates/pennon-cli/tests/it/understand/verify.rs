@@ -65,6 +65,7 @@ fn a_damaged_manifest_index_or_tag_has_a_way_out() {
 
 #[test]
 fn files_without_checksums_are_listed() {
-    insta::assert_snapshot!("pylance", Folder::with_foreign("evolved_2_2").ok("verify t"));
+    // The fixture comes without its transaction files.
+    insta::assert_snapshot!("pylance", Folder::with_foreign("evolved_2_2").expect(1, "verify t").0);
     Folder::new().fails("verify t", "no table");
 }
