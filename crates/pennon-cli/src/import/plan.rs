@@ -27,6 +27,8 @@ pub(super) struct Plan {
     pub stays_text: Vec<Vec<bool>>,
     /// The names of the columns whose type comes from their values.
     pub inferred: Vec<String>,
+    /// What the files call the columns whose type comes from `--type`.
+    pub given: HashSet<String>,
     pub notes: Vec<String>,
 }
 
@@ -135,12 +137,13 @@ impl Plan {
         }
 
         let names: Vec<_> = fields.iter().map(|field| field.name().clone()).collect();
+        let given = names.iter().filter(|name| given(name).is_some()).cloned().collect();
         notes.extend(rename(&mut fields)?);
         let mut schema = Schema::new(fields);
         if let Layout::Columnar(first) = &files[0].layout {
             schema = schema.with_metadata(first.metadata().clone());
         }
-        Ok(Self { schema: Arc::new(schema), names, spellings, stays_text, inferred, notes })
+        Ok(Self { schema: Arc::new(schema), names, spellings, stays_text, inferred, given, notes })
     }
 
     /// Whether the two give the same rows.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::types::Float32Type;
 use arrow_array::{ArrayRef, FixedSizeListArray, Float64Array, Int32Array};
+use rstest::rstest;
 
 use crate::*;
 
@@ -50,6 +51,7 @@ fn an_append_converts_without_loss_or_commits_nothing() {
     folder.write("late.csv", format!("id\n{}4.5\n", "4\n".repeat(20_000)));
     let message = r#"error: late.csv: column "id": line 20002 has "4.5""#;
     folder.fails("import t first.csv late.csv --mode append", message);
+    folder.fails("import t late.csv --mode append", "`pennon column alter`");
     folder.write_arrow("a.arrow", &batch("id", Arc::new(Float64Array::from(vec![4.5]))));
     folder.fails("import t a.arrow --mode append", "a value would change");
     folder.write("extra.csv", "id,age\n4,40\n").fails("import t extra.csv --mode append", "age");
@@ -59,6 +61,19 @@ fn an_append_converts_without_loss_or_commits_nothing() {
     folder.write_arrow("a.arrow", &batch("id", Arc::new(Int32Array::from(vec![4]))));
     folder.ok("import t a.arrow --mode append");
     assert_eq!(folder.ok("take t 3"), "id,name,score\n4,,\n");
+}
+
+#[rstest]
+#[case("a.csv", "id\n01067\n")]
+#[case("a.jsonl", r#"{"id":"01067"}"#)]
+fn a_code_becomes_a_number_only_on_request(#[case] name: &str, #[case] content: &str) {
+    let folder = Folder::with_table(PEOPLE);
+    let message =
+        "has \"01067\", which does not fit the type Int64\nhint: as a number it would lose";
+    folder.write(name, content).fails(&format!("import t {name} --mode append"), message);
+    folder.fails(&format!("upsert t {name} --on id"), message);
+    folder.ok(&format!("import t {name} --mode append --type id=int64"));
+    assert_eq!(folder.ok("scan t"), format!("{PEOPLE}1067,,\n"));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::dialect::Dialect;
 use super::records::Records;
 use crate::error::{Result, fail};
 use crate::import::block::{Job, Outcome};
-use crate::import::types::{Cells, Guess, Members, Span, convert, is_text};
+use crate::import::types::{Cells, Guess, Members, Span, Spelling, convert, is_text};
 use crate::terminal::quoted;
 
 pub(crate) fn read(text: &str, records: Records, dialect: &Dialect, job: Job) -> Result<Outcome> {
@@ -40,7 +40,9 @@ pub(crate) fn read(text: &str, records: Records, dialect: &Dialect, job: Job) ->
         plan.assemble(lines.len(), |name, field| {
             let Some(&place) = places.get(name) else { return Ok(None) };
             let (cells, to, mut telling) = (cells(place), field.data_type(), Vec::new());
-            let array = convert(cells, to, plan.spellings[job.file][place], &mut telling)?;
+            let takes_codes = plan.given.contains(name);
+            let spelling = Spelling { takes_codes, ..plan.spellings[job.file][place] };
+            let array = convert(cells, to, spelling, &mut telling)?;
             if job.surveys && !is_text(to) {
                 let guess = guesses[place].insert(Guess::default());
                 telling.into_iter().for_each(|row| guess.add_row(cells, row));

@@ -62,7 +62,7 @@ fn unquoted(json: &str) -> Result<Cow<'_, str>> {
 
 pub(crate) fn read(text: &str, objects: Objects, job: Job) -> Result<Outcome> {
     let Objects { ranges, lines, .. } = objects;
-    let spelling = Spelling { decimal: None, order: job.options.date_order };
+    let spelling = Spelling { order: job.options.date_order, ..Spelling::default() };
     let objects: Vec<_> = ranges.into_iter().map(|range| text.get(range)).collect();
     let mut found = Members::default();
     for (json, &line) in objects.iter().flatten().zip(&lines).filter(|_| job.surveys) {
@@ -132,7 +132,8 @@ fn batch(objects: &Values, lines: &[u64], plan: &Plan, spelling: Spelling) -> Re
     let names: Vec<_> = plan.names.iter().map(String::as_str).collect();
     let whole = DataType::Struct(plan.schema.fields().clone());
     let mut columns = split(objects, lines, &names, &whole)?.into_iter();
-    plan.assemble(lines.len(), |_, field| {
+    plan.assemble(lines.len(), |name, field| {
+        let spelling = Spelling { takes_codes: plan.given.contains(name), ..spelling };
         columns.next().map(|values| build(&values, lines, field, spelling)).transpose()
     })
 }

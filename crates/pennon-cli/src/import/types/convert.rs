@@ -9,7 +9,7 @@ use arrow_cast::parse::parse_decimal;
 use arrow_schema::{DataType, TimeUnit};
 
 use super::cells::Cells;
-use super::number::{fits_float, normalize};
+use super::number::{fits_float, loses_something, normalize};
 use super::plain::{self, Class, Seen};
 use super::temporal::{NANOS_PER_DAY, NANOS_PER_SECOND};
 use super::value::{Spelling, Value};
@@ -136,7 +136,10 @@ impl Column<'_> {
                     }
                     Err(Value::Missing) => {}
                     Err(Value::Float(float)) if float.is_nan() => {}
-                    Err(_) => return Err(misfit(cells.lines[row], text, self.to)),
+                    Err(value) => {
+                        let hint = self.advice(value);
+                        return Err(misfit(cells.lines[row], text, self.to).hint(hint));
+                    }
                 }
             }
             nulls.append_n_non_nulls(row - nulls.len());
@@ -144,6 +147,16 @@ impl Column<'_> {
         }
         nulls.append_n_non_nulls(cells.rows() - nulls.len());
         Ok((values, nulls.finish()))
+    }
+
+    /// What to try for a value that does not fit.
+    fn advice(&self, value: Value) -> &'static str {
+        if value == Value::Code && self.to.is_numeric() && !self.spelling.takes_codes {
+            "as a number it would lose digits or its plus; to allow that, repeat the type with --type"
+        } else {
+            "if it stands for nothing, say --null; or else the column needs another type, which \
+             --type gives to a new one and `pennon column alter` to one in a table"
+        }
     }
 
     /// An array of the column's type, whose values are stored as those of `T` are.
@@ -163,8 +176,12 @@ impl Column<'_> {
         fast: impl Fn(&[u8]) -> Option<(T::Native, Class)>,
         slow: impl Fn(&str) -> Option<T::Native>,
     ) -> Result<ArrayRef> {
-        let mark = self.spelling.decimal;
-        self.primitive::<T>(fast, |text| slow(&normalize(text, mark)?))
+        let (Spelling { decimal, takes_codes, .. }, is_float) =
+            (self.spelling, self.to.is_floating());
+        self.primitive::<T>(fast, |text| {
+            let text = normalize(text, decimal)?;
+            slow(&text).filter(|_| takes_codes || !loses_something(&text, is_float))
+        })
     }
 
     fn boolean(self) -> Result<ArrayRef> {
@@ -276,6 +293,14 @@ mod tests {
     #[case("Int8", "12.5", None)]
     #[case("Int8", "128", None)]
     #[case("Int16", "1,234", Some("1234"))]
+    #[case("Int64", "-007", None)]
+    #[case("Int64", "+4915112345678", None)]
+    #[case("Int64", "+49", Some("49"))]
+    #[case("Float64", "01.5", None)]
+    #[case("Float64", "1e-999", None)]
+    #[case("Float64", "12345678901234567.89", None)]
+    #[case("Decimal128(20, 2)", "12345678901234567.89", Some("12345678901234567.89"))]
+    #[case("Decimal128(5, 2)", "007", None)]
     #[case("Boolean", "0", Some("false"))]
     #[case("Boolean", " Y ", Some("true"))]
     #[case("UInt64", "-0", Some("0"))]

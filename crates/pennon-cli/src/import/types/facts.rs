@@ -26,7 +26,7 @@ impl Reading {
             Self::PointOrDayFirst => (DecimalMark::Point, DateOrder::Dmy),
             Self::CommaOrMonthFirst => (DecimalMark::Comma, DateOrder::Mdy),
         };
-        Spelling { decimal: Some(decimal), order: Some(order) }
+        Spelling { decimal: Some(decimal), order: Some(order), ..Spelling::default() }
     }
 }
 

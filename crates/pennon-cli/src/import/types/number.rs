@@ -88,6 +88,13 @@ pub(super) fn read(text: &str, mark: Option<DecimalMark>) -> Option<Value> {
     Some(if changes { Value::Code } else { Value::Float(value) })
 }
 
+/// Whether normalized `text` has more in it than a number keeps. An exact type loses only what
+/// stands in front of the digits that count.
+pub(super) fn loses_something(text: &str, as_float: bool) -> bool {
+    (as_float || text.trim_start_matches('-').starts_with(['0', '+']))
+        && read(text, None) == Some(Value::Code)
+}
+
 /// Whether a 64-bit float holds exactly this integer.
 pub(super) fn fits_float(integer: i128) -> bool {
     integer as f64 as i128 == integer

@@ -10,6 +10,8 @@ pub(crate) struct Spelling {
     pub decimal: Option<DecimalMark>,
     /// Without one, `01/02/2024` is no date.
     pub order: Option<DateOrder>,
+    /// Whether a [`Value::Code`] may become a number, which only `--type` can ask for.
+    pub takes_codes: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
