@@ -80,6 +80,9 @@ pub(crate) struct TextOptions {
     /// Whether the day or the month comes first in 01/02/2024 [default: as found]
     #[arg(long, value_enum, value_name = "ORDER")]
     pub date_order: Option<DateOrder>,
+    /// Read a year of two digits as one of the hundred that start with this [default: as text]
+    #[arg(long, value_name = "YEAR", value_parser = clap::value_parser!(u16).range(1000..=9900))]
+    pub years_from: Option<u16>,
     /// A cell that is null in any column, also one of text; may be repeated
     #[arg(long = "null", value_name = "TEXT", allow_hyphen_values = true)]
     pub nulls: Vec<String>,

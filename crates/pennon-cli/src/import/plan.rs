@@ -12,7 +12,7 @@ use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 
 use super::file::{File, Layout};
-use super::types::{Habits, Members, Reading, Spelling, is_text};
+use super::types::{Habits, Members, Reading, Spelling, Witness, has_short_year, is_text};
 use crate::args::TextOptions;
 use crate::cast;
 use crate::error::{Error, Result, Within, fail};
@@ -101,9 +101,7 @@ impl Plan {
                 shape.field(name, name, &mut |path, witness| {
                     let (line, file) = (witness.line, &files[witness.file].source.name);
                     let why = format!("line {line} of {file} has {}", witness.text);
-                    let is_json = matches!(files[witness.file].layout, Layout::Json);
-                    let lacks_order = is_json && options.date_order.is_none() && witness.is_date();
-                    let advice = if lacks_order { "; for dates, say --date-order" } else { "" };
+                    let advice = advice(witness, &files[witness.file], options);
                     notes.push(format!("column {path:?} is kept as text: {why}{advice}"));
                 })
             }));
@@ -164,6 +162,18 @@ impl Plan {
         }
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         Ok(RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options)?)
+    }
+}
+
+/// The flag that would make a date of the value that made a column text, as the end of a note.
+fn advice(witness: &Witness, file: &File, options: &TextOptions) -> &'static str {
+    let lacks_order = matches!(file.layout, Layout::Json) && options.date_order.is_none();
+    if options.years_from.is_none() && has_short_year(witness.text.trim_matches('"')) {
+        "; for dates, say --years-from"
+    } else if lacks_order && witness.is_date(options.years_from) {
+        "; for dates, say --date-order"
+    } else {
+        ""
     }
 }
 

@@ -143,7 +143,13 @@ fn json_nested_without_end_is_refused() {
 )]
 #[case::told_order(b"a,b\n1/2/2024,x\n", " --date-order dmy", "2024-02-01,x", "day first in a")]
 #[case::both_orders(b"a\n13/1/2024\n1/13/2024\n", "", "13/1/2024\n1/13/2024", "text: line 3")]
-#[case::short_year(b"a\n13/01/24\n", "", "13/01/24", "text: line 2")]
+#[case::short_year(b"a\n13/01/24\n", "", "13/01/24", "for dates, say --years-from")]
+#[case::told_years(
+    b"a,b,c\n1/31/49,31-Jan-50,1.2.10\n",
+    " --years-from 1950",
+    "2049-01-31,1950-01-31,1.2.10",
+    "month first in a"
+)]
 #[case::clock(b"a,b\n9:05 PM,13:05\n", "", "21:05:00,13:05:00", "a Time32(s)")]
 #[case::commas(b"a;b\n1.234,5;12.000\n", "", "1234.5,12000", "decimal commas in a")]
 #[case::thousands(b"a,b\n\"1,234.5\",\"12,000\"\n", "", "1234.5,12000", "thousands in a, b")]
@@ -219,6 +225,16 @@ fn json_from_python_has_bare_words_for_floats() {
     folder.ok("import t a.jsonl");
     assert_eq!(folder.ok("scan t"), "a,s\nNaN,\\\ninf,\"\"\" NaN\"\n1.0,x\n");
     assert_eq!(folder.types(), ["Float64", "Utf8"]);
+}
+
+#[test]
+fn short_years_need_a_century_and_an_order() {
+    let folder = Folder::with_table("day\n2024-01-01\n");
+    folder.write("a.csv", "day\n01.02.24\n").fails("import t a.csv --mode append", "--years-from");
+    folder.fails("import t a.csv --mode append --years-from 2000", "--date-order");
+    folder.write("b.jsonl", r#"{"day":"03/04/99"}"#);
+    folder.ok("import t a.csv b.jsonl --mode append --years-from 1970 --date-order dmy");
+    assert_eq!(folder.ok("scan t"), "day\n2024-01-01\n2024-02-01\n1999-04-03\n");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::terminal::quoted;
 
 pub(crate) fn read(text: &str, records: Records, dialect: &Dialect, job: Job) -> Result<Outcome> {
     let Records { mut spans, lines, tidied, .. } = records;
-    let (names, stride) = (&dialect.names, dialect.width.0);
+    let (names, stride, years_from) = (&dialect.names, dialect.width.0, job.options.years_from);
     for (row, line) in spans.chunks(stride).zip(&lines).filter(|_| stride > names.len()) {
         let mut unnamed = row[names.len()..].iter().map(|span| text[span.range()].trim());
         if let Some(stray) = unnamed.find(|cell| !cell.is_empty()) {
@@ -41,11 +41,11 @@ pub(crate) fn read(text: &str, records: Records, dialect: &Dialect, job: Job) ->
             let Some(&place) = places.get(name) else { return Ok(None) };
             let (cells, to, mut telling) = (cells(place), field.data_type(), Vec::new());
             let takes_codes = plan.given.contains(name);
-            let spelling = Spelling { takes_codes, ..plan.spellings[job.file][place] };
+            let spelling = Spelling { years_from, takes_codes, ..plan.spellings[job.file][place] };
             let array = convert(cells, to, spelling, &mut telling)?;
             if job.surveys && !is_text(to) {
                 let guess = guesses[place].insert(Guess::default());
-                telling.into_iter().for_each(|row| guess.add_row(cells, row));
+                telling.into_iter().for_each(|row| guess.add_row(cells, row, years_from));
             }
             Ok(Some(array))
         })
@@ -53,7 +53,8 @@ pub(crate) fn read(text: &str, records: Records, dialect: &Dialect, job: Job) ->
     let mut found = Members::default();
     for (place, guess) in guesses.into_iter().enumerate().filter(|_| job.surveys) {
         if !job.plan.is_some_and(|plan| plan.stays_text[job.file][place]) {
-            found.named(&names[place])?.guess = guess.unwrap_or_else(|| Guess::of(cells(place)));
+            found.named(&names[place])?.guess =
+                guess.unwrap_or_else(|| Guess::of(cells(place), years_from));
         }
     }
     let last_row = lines.len().checked_sub(1).and_then(|last| {

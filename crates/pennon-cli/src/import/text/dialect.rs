@@ -214,7 +214,7 @@ fn best_delimiter(sample: &[u8], usual: u8, has_quotes: bool) -> u8 {
 
 /// The type of some cells, in the first reading that gives it another than text.
 fn type_of<'a>(cells: impl Iterator<Item = &'a String>) -> Option<DataType> {
-    let facts = cells.map(|cell| Facts::both(cell));
+    let facts = cells.map(|cell| Facts::both(cell, None));
     let facts = facts.fold([Facts::NONE; 2], |all, one| [all[0] | one[0], all[1] | one[1]]);
     facts.map(Facts::data_type).into_iter().find(|found| *found != DataType::Utf8)
 }

@@ -62,7 +62,8 @@ fn unquoted(json: &str) -> Result<Cow<'_, str>> {
 
 pub(crate) fn read(text: &str, objects: Objects, job: Job) -> Result<Outcome> {
     let Objects { ranges, lines, .. } = objects;
-    let spelling = Spelling { order: job.options.date_order, ..Spelling::default() };
+    let (order, years_from) = (job.options.date_order, job.options.years_from);
+    let spelling = Spelling { order, years_from, ..Spelling::default() };
     let objects: Vec<_> = ranges.into_iter().map(|range| text.get(range)).collect();
     let mut found = Members::default();
     for (json, &line) in objects.iter().flatten().zip(&lines).filter(|_| job.surveys) {

@@ -12,7 +12,7 @@ use super::cells::Cells;
 use super::number::{fits_float, loses_something, normalize};
 use super::plain::{self, Class, Seen};
 use super::temporal::{NANOS_PER_DAY, NANOS_PER_SECOND};
-use super::value::{Spelling, Value};
+use super::value::{Spelling, Value, has_short_year};
 use crate::cast;
 use crate::error::{Error, Result, fail};
 use crate::terminal::quoted;
@@ -137,7 +137,7 @@ impl Column<'_> {
                     Err(Value::Missing) => {}
                     Err(Value::Float(float)) if float.is_nan() => {}
                     Err(value) => {
-                        let hint = self.advice(value);
+                        let hint = self.advice(text, value);
                         return Err(misfit(cells.lines[row], text, self.to).hint(hint));
                     }
                 }
@@ -150,9 +150,14 @@ impl Column<'_> {
     }
 
     /// What to try for a value that does not fit.
-    fn advice(&self, value: Value) -> &'static str {
+    fn advice(&self, text: &str, value: Value) -> &'static str {
         if value == Value::Code && self.to.is_numeric() && !self.spelling.takes_codes {
             "as a number it would lose digits or its plus; to allow that, repeat the type with --type"
+        } else if self.to.is_temporal()
+            && self.spelling.years_from.is_none()
+            && has_short_year(text)
+        {
+            "for years of two digits, say --years-from"
         } else {
             "if it stands for nothing, say --null; or else the column needs another type, which \
              --type gives to a new one and `pennon column alter` to one in a table"

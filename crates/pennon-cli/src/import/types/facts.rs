@@ -87,9 +87,10 @@ impl Facts {
     }
 
     /// Those of `text` in each reading.
-    pub fn both(text: &str) -> [Self; 2] {
+    pub fn both(text: &str, years_from: Option<u16>) -> [Self; 2] {
         let text = text.trim();
-        let values = Reading::BOTH.map(|reading| Value::of(text, reading.spelling()));
+        let values = Reading::BOTH
+            .map(|reading| Value::of(text, Spelling { years_from, ..reading.spelling() }));
         let is_text = values.map(|value| value == Value::Text);
         let is_nan = matches!(values[0], Value::Float(float) if float.is_nan());
         let differ = values[0] != values[1] && is_text == [false; 2] && !is_nan;

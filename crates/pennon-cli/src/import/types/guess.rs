@@ -21,8 +21,8 @@ pub(crate) struct Witness {
 
 impl Witness {
     /// Whether it is a date with the day first, or one with the month first.
-    pub fn is_date(&self) -> bool {
-        let [first, second] = Facts::both(self.text.trim_matches('"'));
+    pub fn is_date(&self, years_from: Option<u16>) -> bool {
+        let [first, second] = Facts::both(self.text.trim_matches('"'), years_from);
         let facts = first | second;
         facts.has(Facts::DATE | Facts::LOCAL | Facts::INSTANT) && self.facts[0].has(Facts::TEXT)
     }
@@ -71,13 +71,13 @@ impl Guess {
         }
     }
 
-    pub fn add_row(&mut self, cells: Cells, row: usize) {
+    pub fn add_row(&mut self, cells: Cells, row: usize, years_from: Option<u16>) {
         if let Some(text) = cells.get(row) {
-            self.add(Facts::both(text), text, cells.lines[row]);
+            self.add(Facts::both(text, years_from), text, cells.lines[row]);
         }
     }
 
-    pub fn of(cells: Cells) -> Self {
+    pub fn of(cells: Cells, years_from: Option<u16>) -> Self {
         let (mut guess, mut seen) = (Self::default(), Seen::default());
         for row in 0..cells.rows() {
             let Some(text) = cells.bytes(row).filter(|text| !text.is_empty()) else { continue };
@@ -85,7 +85,7 @@ impl Guess {
                 guess.others += 1;
                 continue;
             }
-            guess.add_row(cells, row);
+            guess.add_row(cells, row, years_from);
             if guess.words >= ENOUGH_WORDS {
                 break;
             }
@@ -166,7 +166,8 @@ mod tests {
     #[case("3:16|13:10", "Time32(s)")]
     fn the_order_of_the_values_does_not_matter(#[case] column: &str, #[case] expected: DataType) {
         for texts in [column.split('|').collect::<Vec<_>>(), column.rsplit('|').collect()] {
-            let facts = with_cells(&texts, Guess::of).facts(Reading::PointOrDayFirst);
+            let facts =
+                with_cells(&texts, |cells| Guess::of(cells, None)).facts(Reading::PointOrDayFirst);
             assert_eq!(facts.data_type(), expected);
         }
     }
@@ -180,7 +181,8 @@ mod tests {
     #[case("9E|AA|747", None)]
     #[case("N|N|R", None)]
     fn only_unexpected_text_gets_a_remark(#[case] column: &str, #[case] line: Option<u64>) {
-        let guess = with_cells(&column.split('|').collect::<Vec<_>>(), Guess::of);
+        let guess =
+            with_cells(&column.split('|').collect::<Vec<_>>(), |cells| Guess::of(cells, None));
         assert_eq!(guess.why_text().map(|witness| witness.line), line);
     }
 }

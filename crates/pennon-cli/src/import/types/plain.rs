@@ -183,7 +183,7 @@ mod tests {
                 );
             }
             if let Some(class) = class(bytes) {
-                let facts = Facts::both(&text);
+                let facts = Facts::both(&text, None);
                 assert_eq!(*facts_of.entry(class).or_insert(facts), facts, "{text}");
             }
         }

@@ -1,20 +1,20 @@
-//! Dates and times in their common spellings. A year has four digits, since two leave the century
-//! to a guess, and a zone is an offset or UTC, since names such as IST stand for several.
+//! Dates and times in their common spellings. The century of a year of two digits is never guessed,
+//! and a zone is an offset or UTC, since names such as IST stand for several.
 
 use chrono::{Month, NaiveDate};
 
-use super::value::Value;
+use super::value::{Spelling, Value};
 use crate::args::DateOrder;
 
 pub(super) const NANOS_PER_SECOND: i128 = 1_000_000_000;
 pub(super) const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
 
-pub(super) fn read(text: &str, order: Option<DateOrder>) -> Option<Value> {
+pub(super) fn read(text: &str, spelling: Spelling) -> Option<Value> {
     let mut rest = Rest(text.as_bytes());
     if text.bytes().take(3).any(|byte| byte == b':') {
         return rest.clock().filter(|_| rest.0.is_empty()).map(Value::Time);
     }
-    let midnight = i128::from(rest.date(order)?.to_epoch_days()) * NANOS_PER_DAY;
+    let midnight = i128::from(rest.date(spelling)?.to_epoch_days()) * NANOS_PER_DAY;
     if rest.0.is_empty() {
         return Some(Value::Date(midnight));
     }
@@ -62,30 +62,39 @@ impl<'a> Rest<'a> {
         name.parse().ok().map(|month: Month| month.number_from_month())
     }
 
-    fn date(&mut self, order: Option<DateOrder>) -> Option<NaiveDate> {
+    fn year(&mut self, from: Option<u16>) -> Option<u32> {
+        match (self.digits(2, 4)?, from.map(u32::from)) {
+            ((year, 4), _) => Some(year),
+            ((short, 2), Some(from)) => Some(from + (short + 100 - from % 100) % 100),
+            _ => None,
+        }
+    }
+
+    fn date(&mut self, Spelling { order, years_from, .. }: Spelling) -> Option<NaiveDate> {
         let date = |year: u32, month, day| NaiveDate::from_ymd_opt(year as i32, month, day);
         if self.0.first()?.is_ascii_alphabetic() {
             let month = self.month_name()?;
             self.one_of(&[" ", ". "])?;
             let day = self.number(1, 2)?;
             self.one_of(&[", ", " "])?;
-            return date(self.number(4, 4)?, month, day);
+            return date(self.year(years_from)?, month, day);
         }
         let (first, length) = self.digits(1, 4)?;
         let between = self.one_of(&["-", "/", ".", " "])?;
         if length <= 2 && self.0.first()?.is_ascii_alphabetic() {
             let month = self.month_name()?;
             self.one_of(&[between])?;
-            return date(self.number(4, 4)?, month, first);
+            return date(self.year(years_from)?, month, first);
         }
         // 2024.1.5 is a version.
         let least = if length == 4 && between == "." { 2 } else { 1 };
-        let second = self.number(least, 2).filter(|_| between != " " && length != 3)?;
+        let (second, places) = self.digits(least, 2).filter(|_| between != " " && length != 3)?;
         self.one_of(&[between])?;
         if length == 4 {
             return date(first, second, self.number(least, 2)?);
         }
-        let year = self.number(4, 4)?;
+        // So is 1.2.10.
+        let year = self.year(years_from.filter(|_| between != "." || length + places == 4))?;
         match order? {
             DateOrder::Dmy => date(year, second, first),
             DateOrder::Mdy => date(year, first, second),

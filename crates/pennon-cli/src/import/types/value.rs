@@ -1,6 +1,6 @@
 //! What a piece of text says.
 
-use super::{number, temporal};
+use super::{Reading, number, temporal};
 use crate::args::{DateOrder, DecimalMark};
 
 /// How a column writes what the world writes in two ways.
@@ -10,6 +10,8 @@ pub(crate) struct Spelling {
     pub decimal: Option<DecimalMark>,
     /// Without one, `01/02/2024` is no date.
     pub order: Option<DateOrder>,
+    /// The first of the hundred years that two digits stand for. Without it, `1/31/24` is no date.
+    pub years_from: Option<u16>,
     /// Whether a [`Value::Code`] may become a number, which only `--type` can ask for.
     pub takes_codes: bool,
 }
@@ -46,10 +48,10 @@ impl Value {
         let value = match text.as_bytes().first() {
             None => Some(Self::Missing),
             Some(first) if first.is_ascii_alphabetic() => {
-                word(text).or_else(|| temporal::read(text, spelling.order))
+                word(text).or_else(|| temporal::read(text, spelling))
             }
             Some(_) => number::read(text, spelling.decimal)
-                .or_else(|| temporal::read(text, spelling.order))
+                .or_else(|| temporal::read(text, spelling))
                 .or_else(|| word(text)),
         };
         value.unwrap_or(Self::Text)
@@ -58,6 +60,16 @@ impl Value {
     pub fn is_temporal(self) -> bool {
         matches!(self, Self::Date(_) | Self::Local(_) | Self::Instant(_) | Self::Time(_))
     }
+}
+
+/// Whether `text` lacks only a century to be a date.
+pub(crate) fn has_short_year(text: &str) -> bool {
+    Reading::BOTH.into_iter().any(|reading| {
+        let is_date = |years_from| {
+            Value::of(text, Spelling { years_from, ..reading.spelling() }).is_temporal()
+        };
+        is_date(Some(2000)) && !is_date(None)
+    })
 }
 
 pub(super) fn boolean(text: &[u8]) -> Option<u8> {
@@ -87,7 +99,6 @@ fn word(text: &str) -> Option<Value> {
 mod tests {
     use rstest::rstest;
 
-    use super::super::Reading;
     use super::super::temporal::{NANOS_PER_DAY as DAY, NANOS_PER_SECOND as SECOND};
     use super::Value::*;
     use super::*;
