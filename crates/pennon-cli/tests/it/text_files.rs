@@ -163,6 +163,7 @@ fn json_nested_without_end_is_refused() {
 #[case::unmarked_utf16(b"a\0\n\0\xe9\0", "", "é", "UTF-16LE")]
 #[case::no_quotes(b"a\tb\n1\t\"Big\" Joe\n", " --no-quotes", "1,\"\"\"Big\"\" Joe\"", "tabs")]
 #[case::title(b"Report\na;b\n1;2\n", "", "1,2", "left out 1 line above the names")]
+#[case::hash_in_names(b"#id,n\nx,none\ny,1\n", "", "x,none\ny,1", "#id Utf8")]
 #[case::index(b",a\n0,x\n1,y\n", "", "0,x\n1,y", "column_1 Int64")]
 #[case::commas_in_names(b"a, kg;b, m\n1,5;2,5\n", "", "1.5,2.5", "semicolons")]
 #[case::units(b"a,b\nkg,m\n1,2\n", "", "kg,m\n1,2", "text: line 2")]

@@ -234,7 +234,10 @@ fn title_rows(rows: &[Row]) -> usize {
             let is_lone = row.filled() == 1 && (row.extent() == 1 || named > 2);
             // A header may lack the name of a data frame's index.
             let is_sparse = row.filled() <= named / 2 && named > 3;
-            is_lone || is_sparse || is_short || row.cells[0].starts_with('#')
+            // As wide as the rows, `#id,name` is the header itself.
+            let is_comment = row.cells[0].starts_with("# ")
+                || row.cells[0].starts_with('#') && row.extent() != named;
+            is_lone || is_sparse || is_short || is_comment
         };
         let is_name =
             |(place, cell): (usize, &String)| match Value::of(cell, Reading::BOTH[0].spelling()) {
