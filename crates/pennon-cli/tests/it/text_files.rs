@@ -61,6 +61,7 @@ fn a_spelling_gives_the_same_table(#[case] content: &str, #[case] flags: &str) {
 #[case("a.csv", b"a,b,a\n1,2,3\n", "two columns are named \"a\"")]
 #[case("a.csv", b"a;b\nx;12\ny;1.234\n", "line 3 has \"1.234\", where the mark")]
 #[case("a.jsonl", b"{\"a\":1}\n\n{\"a\":", "a.jsonl: line 3: the object is not valid JSON: EOF")]
+#[case("a.jsonl", b"{\"a\":1,}", "no comma may stand before }")]
 #[case("a.jsonl", b"{\"a\":1,\"a\":2}", "the key \"a\" twice")]
 #[case("a.json", b"[{\"a\":1},\n{\"a\":2}", "the array that opens on line 1 is never closed")]
 #[case("a.json", b"[{\"a\":1},\n[2]]", "line 2 has \"[2]]\", which is not a JSON object")]

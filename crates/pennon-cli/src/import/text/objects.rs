@@ -83,6 +83,7 @@ impl Splitter {
                         Err(error) => {
                             let Some(mended) = quote_non_numbers(rest) else {
                                 fail!(
+                                    hint: "keys and text need double quotes, and no comma may stand before } or ]";
                                     "line {line}: the object is not valid JSON: {}",
                                     cause(&error)
                                 )
