@@ -44,6 +44,15 @@ pub(super) fn describe(survey: &Survey, plan: &Plan) -> Vec<String> {
     lines
 }
 
+/// A note on the table's columns that no file has.
+pub(super) fn lacking(survey: &Survey, plan: &Plan) -> Option<String> {
+    let names = survey.table.as_ref()?.fields().iter().map(|field| field.name());
+    let lacking: Vec<_> =
+        names.filter(|name| plan.schema.column_with_name(name).is_none()).cloned().collect();
+    (!lacking.is_empty())
+        .then(|| format!("note: in no file, so null in the new rows: {}", listed(lacking)))
+}
+
 fn listed(mut items: Vec<String>) -> String {
     if items.len() > MOST {
         let more = format!("and {} more", items.len() - MOST);

@@ -90,4 +90,11 @@ impl Input {
         detected::describe(&survey, &plan).into_iter().for_each(say);
         Ok((survey.tallies.iter().map(|tally| tally.rows).sum(), plan.names.len()))
     }
+
+    /// Says which of the table's columns an append has left null.
+    pub fn report_lacking(&self) -> Result {
+        let survey = self.survey();
+        detected::lacking(&survey, &survey.plan()?).into_iter().for_each(say);
+        Ok(())
+    }
 }

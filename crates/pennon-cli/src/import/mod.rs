@@ -59,6 +59,7 @@ pub(crate) async fn run(args: args::Import) -> Result {
         Some(input.feed(written).await?.version())
     };
     let (rows, columns) = input.report()?;
+    input.report_lacking()?;
 
     let (plain, done) = match (&existing, args.mode) {
         (None, _) => ("create", "created"),

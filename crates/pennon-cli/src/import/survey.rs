@@ -29,8 +29,9 @@ pub(super) struct Survey {
     pub found: Vec<Members>,
     /// Of each file, in the latest pass.
     pub tallies: Vec<Tally>,
+    /// The columns of the table that takes the rows.
+    pub table: Option<SchemaRef>,
     options: Arc<TextOptions>,
-    table: Option<SchemaRef>,
     block_bytes: usize,
     known: Known,
     are_encodings_known: bool,

@@ -17,7 +17,9 @@ fn modes() {
     let folder = Folder::with_table(PEOPLE);
     folder.fails("import t first.csv", "--mode append");
     folder.fails("import t first.csv --mode append --stable-row-ids", "only a new table");
-    folder.write("more.csv", "name,id\n007,4\n").ok("import t more.csv --mode append");
+    folder.write("more.csv", "name,id\n007,4\n");
+    let (_, said) = folder.expect(0, "import t more.csv --mode append");
+    assert!(said.contains("null in the new rows: score\n"), "{said}");
     assert_eq!(folder.ok("scan t"), format!("{PEOPLE}4,007,\n"));
     folder.ok("import t more.csv --mode overwrite");
     assert_eq!(folder.ok("scan t"), "name,id\n007,4\n");
