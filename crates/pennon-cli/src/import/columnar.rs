@@ -5,9 +5,9 @@ use arrow_ipc::reader::{FileReader, StreamReader};
 use arrow_schema::SchemaRef;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
 
-use super::parquet_footer;
 use super::plan::Plan;
 use super::source::Source;
+use super::{int96, parquet_footer};
 use crate::cast;
 use crate::error::{Result, catching};
 use crate::format::FileFormat;
@@ -28,6 +28,7 @@ fn open(source: &Source, counter: Option<Counter>) -> Result<Box<dyn RecordBatch
                 let file = file.input;
                 let footer = parquet_footer::read(&file)?.into();
                 let metadata = ArrowReaderMetadata::try_new(footer, Default::default())?;
+                let metadata = int96::widen(&file, metadata)?;
                 let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(file, metadata);
                 let groups = builder.metadata().row_groups().iter();
                 let row_bytes =

@@ -6,6 +6,7 @@ mod detected;
 mod file;
 mod folders;
 mod input;
+mod int96;
 mod parallel;
 mod parquet_footer;
 mod plan;

@@ -4,6 +4,9 @@ use std::sync::Arc;
 
 use arrow_array::types::Float32Type;
 use arrow_array::{ArrayRef, FixedSizeListArray, Float64Array, Int32Array};
+use parquet::data_type::Int96Type;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
 use rstest::rstest;
 
 use crate::*;
@@ -173,4 +176,30 @@ fn a_file_that_is_cut_short_commits_nothing() {
     }
     folder.fails("import t absent.csv --mode overwrite", "absent.csv");
     assert_eq!(folder.info()["version"], 1);
+}
+
+/// A Parquet file with a column `at`, of these Julian days and nanoseconds into them.
+fn int96_file(values: &[(u32, u32)]) -> Vec<u8> {
+    let schema = parse_message_type("message m { required int96 at; }").unwrap();
+    let mut writer =
+        SerializedFileWriter::new(Vec::new(), schema.into(), Default::default()).unwrap();
+    for &(day, nanos) in values {
+        let mut group = writer.next_row_group().unwrap();
+        let mut column = group.next_column().unwrap().unwrap();
+        column.typed::<Int96Type>().write_batch(&[vec![nanos, 0, day].into()], None, None).unwrap();
+        column.close().unwrap();
+        group.close().unwrap();
+    }
+    writer.into_inner().unwrap()
+}
+
+#[test]
+fn far_dates_from_spark_do_not_wrap_around() {
+    let (folder, epoch, last_day) = (Folder::new(), 2_440_588, 5_373_484);
+    folder.write("a.parquet", int96_file(&[(epoch, 1)])).ok("import near a.parquet");
+    assert_eq!(folder.ok("scan near"), "at\n1970-01-01T00:00:00.000000001\n");
+    folder.write("a.parquet", int96_file(&[(epoch, 1000), (last_day, 0)])).ok("import t a.parquet");
+    assert_eq!(folder.ok("scan t"), "at\n1970-01-01T00:00:00.000001\n9999-12-31T00:00:00\n");
+    folder.write("a.parquet", int96_file(&[(epoch, 1), (last_day, 0)]));
+    folder.fails("import u a.parquet", "a.parquet: column \"at\" has INT96 timestamps outside");
 }
