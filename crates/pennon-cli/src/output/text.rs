@@ -48,7 +48,10 @@ impl<W: Write> Delimited<W> {
         // Outside quotes, an import takes these for padding.
         let is_padded =
             text.starts_with(char::is_whitespace) || text.ends_with(char::is_whitespace);
-        if text.is_empty() || is_padded || text.bytes().any(is_special) {
+        // A spreadsheet may cut at these too, and so find a formula inside the cell.
+        let may_be_cut =
+            is_text && !self.raw && text.split([',', ';', '\t']).skip(1).any(is_formula);
+        if text.is_empty() || is_padded || may_be_cut || text.bytes().any(is_special) {
             self.line.extend(["\"", &text.replace('"', "\"\""), "\""]);
         } else {
             self.line += &text;

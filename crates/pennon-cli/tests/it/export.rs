@@ -72,6 +72,15 @@ fn a_formula_is_found_behind_what_does_not_show() {
 }
 
 #[test]
+fn a_formula_behind_another_delimiter_is_quoted() {
+    let folder = texts(&[Some("x;=1+1"), Some("x\t@a"), Some("x,=1"), Some("x;y")]);
+    for format in ["csv", "tsv"] {
+        let printed = folder.ok(&format!("export t - --columns a --format {format}"));
+        assert_eq!(printed, "a\n\"x;=1+1\"\n\"x\t@a\"\n\"x,=1\"\nx;y\n");
+    }
+}
+
+#[test]
 fn csv_tells_null_from_empty_text() {
     let folder = texts(&[None, Some("")]);
     assert_eq!(folder.ok("export t -"), "a,b\n,\n\"\",\"\"\n");
