@@ -22,6 +22,7 @@ use crate::*;
 #[case("delete t --where id~>", "\n  id >\n      ^\n")]
 #[case("column add t x --value 'open", "\n  'open\n  ^\n")]
 #[case("export t absent/out.csv", "hint: make the folder first")]
+#[case("import u first.csv --skip-lines 4", "--skip-lines 4 leaves nothing")]
 #[case("take t 3", "hint: rows are counted from 0")]
 fn a_failure_says_what_to_try(#[case] line: &str, #[case] expected: &str) {
     let folder = Folder::with_table(PEOPLE);

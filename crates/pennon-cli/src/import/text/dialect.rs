@@ -61,6 +61,9 @@ impl Dialect {
     ) -> Result<Self> {
         let (mut skipped, mut sample) = (options.skip_lines.unwrap_or(0), Vec::new());
         skip_lines(open()?, skipped)?.take(SAMPLE_BYTES).read_to_end(&mut sample)?;
+        if skipped > 0 && sample.is_empty() {
+            fail!("--skip-lines {skipped} leaves nothing of the file");
+        }
         if sample.len() as u64 == SAMPLE_BYTES {
             sample.truncate(memchr::memrchr2(b'\n', b'\r', &sample).unwrap_or(sample.len()));
         }
