@@ -3,6 +3,9 @@
 //! An exact translation is true, false and null for the same rows as the filter, and cannot fail
 //! on any row. So there is no arithmetic here, which wraps in DataFusion and fails in pennon, and
 //! no cast that could lose a value.
+//!
+//! DataFusion goes on simplifying a filter that it has handed over, and then no longer checks it.
+//! So whatever it can make of an exact filter must be exact too.
 
 use datafusion_common::ScalarValue;
 use datafusion_common::arrow::datatypes::{DataType, Schema};
@@ -160,7 +163,7 @@ impl Translator<'_> {
                 pattern,
                 escape_char: None | Some('\\'),
                 case_insensitive,
-            }) => {
+            }) if !matches_any_text(pattern) => {
                 let name = if *case_insensitive { "ilike" } else { "like" };
                 unless(negated, self.text_test(name, expr, pattern)?)
             }
@@ -299,6 +302,21 @@ fn digits(data_type: &DataType) -> Option<(i16, i16)> {
             Some(((1u128 << bits).ilog10() as i16 + 1, 0))
         }
         _ => None,
+    }
+}
+
+/// Whether a pattern is `%`, maybe repeated or cast. DataFusion turns such a `LIKE` into a `CASE`.
+fn matches_any_text(pattern: &Expr) -> bool {
+    match pattern {
+        Expr::Alias(alias) => matches_any_text(&alias.expr),
+        Expr::Cast(Cast { expr, .. }) | Expr::TryCast(TryCast { expr, .. }) => {
+            matches_any_text(expr)
+        }
+        Expr::Literal(constant, _) => {
+            let text = constant.try_as_str().flatten().unwrap_or_default();
+            !text.is_empty() && text.bytes().all(|byte| byte == b'%')
+        }
+        _ => false,
     }
 }
 

@@ -241,6 +241,10 @@ async fn filters_give_the_rows_of_a_memory_table() {
         "SELECT count(*) FROM (SELECT id FROM @ WHERE (small = 1 AND id % 2 = 0) OR small = 2 LIMIT 700)",
         "SELECT count(*) FROM @ a JOIN @ b ON a.id = b.small WHERE b.word LIKE 'a%'",
         "SELECT count(*) FROM @ WHERE (small = 1 AND id IN (SELECT big FROM @)) OR small = 2",
+        // These patterns reach the scan before DataFusion has simplified them.
+        "SELECT count(*) FROM (SELECT word, '%' AS p FROM @) WHERE word LIKE p",
+        "SELECT count(*) FROM (SELECT word, '%%' AS p FROM @) WHERE word NOT LIKE p",
+        "SELECT count(*) FROM (SELECT id, word, '%' AS p FROM @) WHERE word ILIKE p OR id < 9",
     ] {
         let expected = answer(&db, &query.replace('@', "memory")).await;
         for table in ["plain", "indexed", "reclustered"] {
