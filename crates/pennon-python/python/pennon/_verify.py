@@ -101,8 +101,9 @@ def _run(
 ) -> Verification:
     progress = resources(None, None, progress_callback).progress
     found = _native.verify(target, version, bool(all_versions), progress)
+    versions, newest, damaged_files, without_checksums, unchecked, files, size = found
     damaged = [
         Damage(*file[:6], [DamagedRows(*rows[:2], range(*rows[2:])) for rows in file[6]])
-        for file in found[2]
+        for file in damaged_files
     ]
-    return Verification(*found[:2], damaged, *found[3:])
+    return Verification(versions, newest, damaged, without_checksums, unchecked, files, size)
