@@ -144,6 +144,18 @@ class TestRay(EngineTests):
         frame = pennon.ray.read_lance(uri).filter(expr=col("name").str.reverse() == "21n")
         assert [row["id"] for row in self.rows(frame)] == [12]
 
+    def test_a_filter_gives_what_ray_alone_gives(self, uri, planned):
+        small = pa.array([0, 2, 200], pa.uint8())
+        rows = pa.table({"id": range(3), "n": small, "s": ["ß", "a", "É"]})
+        pennon.write_dataset(rows, uri)
+        n, s = col("n"), col("s")
+        pushed = [n.is_in([2, 3]) | s.is_null(), ~s.str.starts_with("a")]
+        kept = [n - 1 > 100, s.str.upper() == "SS", s.str.match_regex(r"^\w$")]
+        for at, test in enumerate(pushed + kept):
+            expected = self.rows(self.frame(rows).filter(expr=test))
+            assert self.rows(pennon.ray.read_lance(uri).filter(expr=test)) == expected
+            assert (planned[0].filter is not None) == (at < len(pushed))
+
     def test_a_write_fused_with_its_read_and_a_map(self, table, uri, tmp_path):
         frame = pennon.ray.read_lance(uri).map_batches(
             lambda rows: {"id": rows["id"], "twice": rows["id"] * 2}

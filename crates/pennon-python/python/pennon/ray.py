@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 try:
     import ray
@@ -20,7 +21,15 @@ except ModuleNotFoundError as error:
     raise ModuleNotFoundError("pennon.ray needs Ray Data: install pennon[ray]") from error
 from ray.data.block import Block, BlockAccessor, BlockMetadata
 from ray.data.datasource import Datasink, Datasource, ReadTask, WriteResult
-from ray.data.expressions import Expr
+from ray.data.expressions import (
+    BinaryExpr,
+    ColumnExpr,
+    Expr,
+    LiteralExpr,
+    Operation,
+    PyArrowComputeUDFExpr,
+    UnaryExpr,
+)
 
 from ._arguments import optional
 from ._cluster.jobs import Bundle, Engine, Schedule, deal, run_bundle
@@ -31,6 +40,11 @@ from ._scanner import Filter
 from ._writing import Location
 
 __all__ = ["compact_files", "create_scalar_index", "read_lance", "recluster", "write_lance"]
+
+_TESTS = {
+    Operation[name] for name in ("EQ", "NE", "LT", "LE", "GT", "GE", "IN", "NOT_IN", "AND", "OR")
+}
+_FUNCTIONS = (pc.starts_with, pc.ends_with, pc.match_substring, pc.match_like, pc.struct_field)
 
 
 class _RayEngine(Engine):
@@ -131,6 +145,8 @@ class _Source(Datasource):
 
     def apply_predicate(self, predicate_expr: Expr) -> Datasource:
         """Ray keeps its own filter if it gets the same source back."""
+        if not _means_the_same(predicate_expr):
+            return self
         narrowed = self._read.where(predicate_expr.to_pyarrow())
         if narrowed is None:
             return self
@@ -151,6 +167,19 @@ class _Source(Datasource):
             metadata = BlockMetadata(part.known_rows(), part.stored_bytes() or None, None)
             tasks.append(ReadTask(partial(_blocks, part), metadata, schema))
         return tasks
+
+
+def _means_the_same(expression: Expr) -> bool:
+    """Whether a scan finds Ray's rows. Its overflows, cases and regular expressions differ."""
+    match expression:
+        case BinaryExpr(op=op, left=left, right=right):
+            return op in _TESTS and _means_the_same(left) and _means_the_same(right)
+        case UnaryExpr(operand=operand):
+            return _means_the_same(operand)
+        case PyArrowComputeUDFExpr(pc_func=function, pc_kwargs=options, args=operands):
+            is_plain = function in _FUNCTIONS and not options.get("ignore_case")
+            return is_plain and all(map(_means_the_same, operands))
+    return isinstance(expression, ColumnExpr | LiteralExpr)
 
 
 def _blocks(read: Read) -> Iterator[pa.Table]:
