@@ -198,6 +198,15 @@ class EngineTests:
         assert write(self.frame(only_ids), uri, mode="overwrite").version == 3
         assert stored(uri) == only_ids
 
+    @pytest.mark.parametrize("count", [0, 5])
+    def test_a_write_records_its_properties_and_message(self, uri, count):
+        rows, notes = numbers(0, count), {"transaction_properties": {"job": "7"}}
+        self.module.write_lance(
+            self.frame(rows), uri, schema=rows.schema, commit_message="m", **notes
+        )
+        recorded = lance.dataset(uri).read_transaction(1).transaction_properties
+        assert recorded == {"job": "7", "__lance_commit_message": "m"}
+
     def test_a_write_whose_results_arrive_twice(self, uri, monkeypatch):
         commit = Write.commit
         monkeypatch.setattr(Write, "commit", lambda write, results: commit(write, [*results] * 2))

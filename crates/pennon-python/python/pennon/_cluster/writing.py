@@ -18,7 +18,7 @@ from ..commit import CommitConflictError
 from ..fragment import FragmentMetadata, write_fragments
 from .jobs import check_shared
 
-COMMIT_ONLY = ("commit_message", "enable_v2_manifest_paths")
+COMMIT_ONLY = ("commit_message", "enable_v2_manifest_paths", "transaction_properties")
 
 
 @dataclass(frozen=True)
@@ -89,9 +89,13 @@ class Write:
         # A result that was delivered twice names the same files.
         by_file = {each.files[0].path: each for part in parts for each in part.fragments}
         fragments = list(by_file.values())
-        operation = replace(first.operation, fragments=fragments)
+        transaction = Transaction(
+            first.read_version,
+            replace(first.operation, fragments=fragments),
+            transaction_properties=options.pop("transaction_properties", None),
+        )
         options["enable_stable_row_ids"] = self._options.get("enable_stable_row_ids")
-        return LanceDataset.commit(self._target, operation, first.read_version, **options)
+        return LanceDataset.commit(self._target, transaction, **options)
 
     def _stage(self, tables: Iterable[pa.Table], schema: pa.Schema) -> Written:
         if isinstance(self._target, LanceDataset) and self._mode.lower() == "append":
