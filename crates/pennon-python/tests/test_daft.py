@@ -150,6 +150,36 @@ def test_dictionaries_are_read_as_their_values_and_appended_to(uri, scans):
     assert (appended.schema, scans) == (rows.schema, [(["w", "s"], 1)])
 
 
+@pytest.mark.parametrize(
+    "values",
+    [
+        pa.array([1, None], pa.time32("s")),
+        pa.array([[1], None], pa.list_(pa.time32("ms"))),
+        pa.array([b"0123456789abcdef", None], pa.uuid()),
+        pa.array(["{}", None], pa.json_()),
+    ],
+    ids=lambda values: str(values.type),
+)
+def test_types_that_are_converted_for_daft_are_read_and_appended_to(uri, values):
+    rows = pa.table({"c": values})
+    pennon.write_dataset(rows, uri)
+    frame = pennon.daft.read_lance(uri).where(col("c").not_null())
+    appended = pennon.daft.write_lance(frame, uri, mode="append").to_table()
+    assert appended == pa.concat_tables([rows, rows[:1]])
+
+
+def test_a_type_that_daft_lacks_is_read_as_python_objects(uri):
+    rows = pa.table({"c": pa.array([Decimal(10**45), None], pa.decimal256(50, 2))})
+    pennon.write_dataset(rows, uri)
+    assert pennon.daft.read_lance(uri).to_pydict() == rows.to_pydict()
+
+
+def test_a_read_of_no_columns_is_refused(uri):
+    pennon.write_dataset(AWKWARD, uri)
+    with pytest.raises(ValueError, match="at least one column"):
+        pennon.daft.read_lance(uri, columns=[])
+
+
 def test_io_config_becomes_storage_options():
     s3 = daft.io.S3Config(endpoint_url="http://127.0.0.1:1", key_id="a", access_key="b")
     config, uri = daft.io.IOConfig(s3=s3), "s3://bucket/table"

@@ -43,7 +43,10 @@ def read_lance(
     """
     group_size = at_least(1, "fragment_group_size", fragment_group_size)
     table = ENGINE.open(uri, io_config, storage_options, **options)
-    return _Source(start_read(table, columns, filter), group_size).read()
+    read = start_read(table, columns, filter)
+    if not read.schema.names:
+        raise ValueError("a data frame of Daft's needs at least one column")
+    return _Source(read, group_size).read()
 
 
 def write_lance(
@@ -70,14 +73,18 @@ def write_lance(
 
 
 def _plain(schema: pa.Schema) -> pa.Schema:
-    """With the type of its values in place of each dictionary, which Daft does not take."""
+    """Without dictionaries, 32-bit times and UUIDs, which Daft does not take from a source."""
     return pa.schema([_plain_field(field) for field in schema])
 
 
 def _plain_field(field: pa.Field) -> pa.Field:
     kind = field.type
     if pa.types.is_dictionary(kind):
-        kind = kind.value_type
+        return _plain_field(field.with_type(kind.value_type))
+    if pa.types.is_time32(kind):
+        kind = pa.time64("us")
+    elif kind == pa.uuid():
+        kind = kind.storage_type
     elif pa.types.is_struct(kind):
         kind = pa.struct([_plain_field(member) for member in kind])
     elif pa.types.is_map(kind):
@@ -141,7 +148,7 @@ class _ReadTask(DataSourceTask):
     def _batches(self) -> Iterator[RecordBatch]:
         missing, schema = self._limit, _plain(self._read.schema)
         for found in self._read.batches():
-            batch = RecordBatch.from_arrow_record_batches([conform(found, schema)], schema)
+            batch = RecordBatch.from_arrow_table(pa.table(conform(found, schema)))
             if self._condition is not None:
                 batch = batch.filter(ExpressionsProjection([self._condition]))
             if missing is not None:
