@@ -3,7 +3,6 @@
 mod routes;
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use crate::Result;
 use crate::python::{Environment, PACKAGE};
@@ -22,21 +21,9 @@ pub(crate) fn all(workspace: &Workspace) -> Result {
     let manifest = format!("{PACKAGE}/Cargo.toml");
     let build = ["build", "--release", "--locked", "--manifest-path", &manifest, "--out"];
     run(Environment::ready(workspace)?.tool("maturin").args(build).arg(&wheels))?;
-    let wheel = files_in(&wheels)?.pop().ok_or("maturin built no wheel")?;
+    let wheel = fs::read_dir(&wheels)?.next().ok_or("maturin built no wheel")??.path();
 
     routes::try_all(workspace, &folder, &wheel)?;
     println!("\nEvery route works. The crates and the wheel are in {}.", folder.display());
     Ok(())
-}
-
-/// The files at any depth below `folder`.
-fn files_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        match entry?.path() {
-            path if path.is_dir() => files.extend(files_in(&path)?),
-            path => files.push(path),
-        }
-    }
-    Ok(files)
 }

@@ -8,7 +8,6 @@ use std::process::Command;
 
 use serde_json::json;
 
-use super::files_in;
 use crate::Result;
 use crate::python::{Environment, PACKAGE};
 use crate::tour;
@@ -49,9 +48,9 @@ pub(super) fn try_all(workspace: &Workspace, packages: &Path, wheel: &Path) -> R
 
     println!("\n# The Python module, from the wheel");
     let python = Environment::empty(workspace, routes.folder.join("python"))?;
-    let installed = routes.module(&python, wheel.to_str().ok_or("the path is not UTF-8")?)?;
-    let sizes = files_in(&installed)?.into_iter().map(|file| Ok(file.metadata()?.len()));
-    let bytes = sizes.sum::<Result<u64>>()?;
+    routes.module(&python, wheel.to_str().ok_or("the path is not UTF-8")?)?;
+    let size = "import importlib.metadata as m; print(sum(f.locate().stat().st_size for f in m.files('pennon')))";
+    let bytes: u64 = output(python.tool("python").args(["-I", "-c", size]))?.trim().parse()?;
     println!("The wheel takes {:.1} MB installed.", bytes as f64 / 1e6);
     if bytes > MOST_WHEEL_BYTES {
         return Err(format!("the wheel takes over {MOST_WHEEL_BYTES} bytes installed").into());
@@ -59,7 +58,7 @@ pub(super) fn try_all(workspace: &Workspace, packages: &Path, wheel: &Path) -> R
 
     println!("\n# The Python module, from a git URL");
     run(python.pip("uninstall").args(["--yes", "pennon"]))?;
-    routes.module(&python, &format!("git+{url}@{commit}#subdirectory={PACKAGE}")).map(drop)
+    routes.module(&python, &format!("git+{url}@{commit}#subdirectory={PACKAGE}"))
 }
 
 /// Nothing in the result needs quoting in TOML or in a requirement.
@@ -109,15 +108,13 @@ impl Routes<'_> {
         Ok(patches)
     }
 
-    /// Installs the module and runs its example. Gives the module's folder.
-    fn module(&self, python: &Environment, requirement: &str) -> Result<PathBuf> {
+    /// Installs the module and runs its example.
+    fn module(&self, python: &Environment, requirement: &str) -> Result {
         let mut install = python.pip("install");
         install.env("MATURIN_PEP517_ARGS", "--profile dev").arg(requirement);
         run(self.outside(&mut install))?;
         let example = self.workspace.root.join(PACKAGE).join("examples/recluster.py");
-        run(self.outside(&mut python.tool("python")).arg("-I").arg(example))?;
-        let place = ["-I", "-c", "import pennon; print(pennon.__path__[0])"];
-        Ok(output(self.outside(&mut python.tool("python")).args(place))?.trim_end().into())
+        run(self.outside(&mut python.tool("python")).arg("-I").arg(example))
     }
 }
 

@@ -19,8 +19,11 @@ impl Dataset {
     /// made again. Nobody may write to the table meanwhile.
     pub async fn destroy(location: impl Into<Location>) -> Result<()> {
         let store = location.into().into_store()?;
-        let Some((others, proof)) = manifests(&store).await? else {
-            if store.walk("").await?.is_empty() {
+        let files = Vec::from_iter(store.walk("").await?.into_iter().map(|file| file.path));
+        // Manifests that the walk has not found are behind a link, and another table's.
+        let own = manifests(&store).await?.filter(|(_, proof)| files.contains(proof));
+        let Some((others, proof)) = own else {
+            if files.is_empty() {
                 return Err(no_table(&store));
             }
             return Err(Error::invalid(format_args!(
@@ -28,8 +31,7 @@ impl Dataset {
             )));
         };
         remove(&store, others).await?;
-        let files = store.walk("").await?.into_iter().map(|file| file.path);
-        remove(&store, files.filter(|path| *path != proof).collect()).await?;
+        remove(&store, files.into_iter().filter(|path| *path != proof).collect()).await?;
         store.delete(&proof).await?;
         if store.is_local() {
             unblock(move || remove_empty_folders(Path::new(&store.to_string()))).await;

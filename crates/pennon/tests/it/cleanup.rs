@@ -259,6 +259,16 @@ async fn a_table_in_an_object_store_is_destroyed_without_its_neighbour() {
     assert_eq!(left(&kept).await, [1, 2]);
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn a_link_to_another_tables_manifests_is_no_table_to_destroy() {
+    let ((_folder, table), other) = (on_disk(2).await, tempfile::tempdir().unwrap());
+    let link = other.path().join("_versions");
+    std::os::unix::fs::symlink(table.store().locate("_versions"), link).unwrap();
+    assert!(matches!(Dataset::destroy(other.path()).await, Err(Error::InvalidInput { .. })));
+    assert_eq!(left(&table).await, [1, 2]);
+}
+
 #[tokio::test]
 async fn deletions_keep_to_their_rate() {
     let (_folder, table) = on_disk(3).await;
