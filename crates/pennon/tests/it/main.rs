@@ -23,6 +23,7 @@ mod overlays;
 mod partitions;
 mod reads;
 mod recluster;
+mod released;
 mod reports;
 mod reuse;
 mod rounds;
