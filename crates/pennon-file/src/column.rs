@@ -8,7 +8,9 @@ use std::sync::{Arc, OnceLock};
 
 use pennon_encoding::{BufferRange, Grain, PagePlan};
 use pennon_format::pb::file::v2::{self as pb, encoding::Location};
-use pennon_format::{ByteRange, Error, Fetched, Result, ZoneStatistics, crc32c, ensure_intact};
+use pennon_format::{
+    ByteRange, Error, Fetched, Result, ZoneStatistics, crc32c, ensure_checksum, ensure_intact,
+};
 
 use crate::attachment;
 use crate::v20::ArrayColumn;
@@ -223,7 +225,7 @@ impl Page {
         for ((block, checksum), number) in
             fetched.chunks(*size as usize).zip(checksums).zip(first..)
         {
-            ensure_intact!(
+            ensure_checksum!(
                 crc32c(block) == u32::from_le_bytes(*checksum),
                 "the {} bytes at byte {} fail their checksum",
                 block.len(),

@@ -1,7 +1,7 @@
 //! Reads bytes that belong to no column.
 
 use arrow_buffer::Buffer;
-use pennon_format::{ByteRange, Fetched, Result, Step, Task, crc32c, ensure_intact};
+use pennon_format::{ByteRange, Fetched, Result, Step, Task, crc32c, ensure_checksum};
 
 use crate::tail::Tail;
 
@@ -26,7 +26,7 @@ impl Task for ReadGlobalBuffer<'_> {
             (place, self.checksum) = self.tail.global_buffer(self.number)?;
             return Ok(Step::Need(vec![ByteRange { keep: true, ..place.into() }]));
         };
-        ensure_intact!(
+        ensure_checksum!(
             self.checksum.is_none_or(|stored| stored == crc32c(bytes)),
             "global buffer {} fails its checksum",
             self.number

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use pennon_encoding::Cursor;
 use pennon_format::{
-    Error, Fetched, FileVersion, Result, Step, Task, crc32c_of, ensure_intact, pb,
+    Error, Fetched, FileVersion, Result, Step, Task, crc32c_of, ensure_checksum, ensure_intact, pb,
 };
 use prost::Message;
 
@@ -163,7 +163,7 @@ impl Tail {
             let mut cursor = Cursor::new(gap, "the seal");
             let (stored, version) = (cursor.u32()?, cursor.u32()?);
             let (before, after) = self.bytes.split_at(footer_at - SEAL_SIZE);
-            ensure_intact!(
+            ensure_checksum!(
                 crc32c_of(&[before, &after[4..]]) == stored,
                 "the metadata fails its checksum"
             );

@@ -15,6 +15,33 @@ pub fn crc32c_of(parts: &[&[u8]]) -> u32 {
     digest.finalize() as u32
 }
 
+/// Returns [`Error::Corrupt`](crate::Error::Corrupt) with the formatted message unless the
+/// condition, a comparison of checksums, holds.
+#[macro_export]
+macro_rules! ensure_checksum {
+    ($condition:expr, $($message:tt)+) => {
+        $crate::ensure_intact!($condition || $crate::probe::ignores_checksums(), $($message)+)
+    };
+}
+
+/// Lets a fuzzer reach the parsers behind the checksums.
+pub mod probe {
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+    static IGNORES: AtomicBool = AtomicBool::new(false);
+
+    /// From now on no checksum fails in this process.
+    #[cfg(feature = "probe")]
+    pub fn ignore_checksums() {
+        IGNORES.store(true, Relaxed);
+    }
+
+    /// Never, without the `probe` feature.
+    pub fn ignores_checksums() -> bool {
+        cfg!(feature = "probe") && IGNORES.load(Relaxed)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -22,6 +22,8 @@ mod statistics;
 mod step;
 mod version;
 
+#[doc(hidden)]
+pub use checksum::probe;
 pub use checksum::{crc32c, crc32c_of};
 pub use error::{Error, Result};
 pub use flags::{Feature, FeatureFlags};

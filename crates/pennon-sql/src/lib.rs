@@ -21,6 +21,8 @@ use crate::dialect::Filters;
 
 /// Room for the deepest [`Expr`], which takes two levels here for each of its own.
 const MAX_NESTING: usize = 300;
+/// A text takes up to a hundred times its size while it is parsed.
+const MAX_BYTES: usize = 64 << 20;
 
 /// Parses one expression: a filter, or the value of a computed column.
 ///
@@ -30,6 +32,10 @@ pub fn parse(sql: &str) -> Result<Expr> {
         Some((end, _)) => format!("in {:?}...", &sql[..end]),
         None => format!("in {sql:?}"),
     };
+    if sql.len() > MAX_BYTES {
+        let why = format!("the expression has {} bytes; the limit is {MAX_BYTES}", sql.len());
+        return Err(Error::invalid(why).within(place()));
+    }
     let tokens = Tokenizer::new(&Filters, sql).tokenize_with_location().map_err(Error::invalid);
     tokens.and_then(parse_with_room).map_err(|error| error.within(place()))
 }

@@ -4,7 +4,7 @@
 //! The message in the file announces the record too. So the record is checked if its tag is
 //! there, and missed if it was announced, and no damage to one place turns the check off.
 
-use pennon_format::{Error, Result, crc32c_of, ensure_intact};
+use pennon_format::{Error, Result, crc32c_of, ensure_checksum};
 
 /// The revision that pennon writes. Later ones keep this record, and may add to it.
 pub(crate) const VERSION: u32 = 1;
@@ -35,7 +35,7 @@ pub(crate) fn record(bytes: &[u8]) -> Option<&[u8; RECORD_SIZE]> {
 pub(crate) fn verify(file: &[u8], end: usize) -> Result<bool> {
     let Some(record) = record(&file[..end]) else { return Ok(false) };
     let sum = crc32c_of(&[&file[..end - 4], &file[end..]]);
-    ensure_intact!(record[12..] == sum.to_le_bytes(), "the checksum does not match");
+    ensure_checksum!(record[12..] == sum.to_le_bytes(), "the checksum does not match");
     Ok(true)
 }
 

@@ -3,7 +3,7 @@
 //! Other readers ignore spare bytes at the end of a chunk. Ours are a tag and a CRC-32C of all
 //! that precedes it, so a point read is verified with no further read and no cached state.
 
-use pennon_format::{Result, crc32c, ensure_intact};
+use pennon_format::{Result, crc32c, ensure_checksum};
 
 use crate::Cursor;
 
@@ -67,7 +67,7 @@ impl Frame {
     ) -> Result<Chunk<'a>> {
         let verify = || {
             let (covered, stored) = bytes.split_at(bytes.len().saturating_sub(4));
-            ensure_intact!(checksum(covered, number) == stored, "it fails its checksum");
+            ensure_checksum!(checksum(covered, number) == stored, "it fails its checksum");
             Ok(())
         };
         if sealed {

@@ -17,6 +17,8 @@ use crate::{Error, FileVersion, Result, ensure_intact, pb};
 
 /// Deeper trees are refused, which bounds every recursion over a schema.
 const MAX_DEPTH: usize = 100;
+/// Members at any depth count. Each takes kilobytes in a writer, however few its values.
+const MAX_FIELDS: usize = 200_000;
 
 /// The fields of a table or a file.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,6 +35,7 @@ impl Schema {
     pub fn from_arrow(arrow: &arrow_schema::Schema) -> Result<Self> {
         let fields = field::all_from_arrow(arrow.fields(), 0)?;
         let mut schema = Self { fields, metadata: to_bytes(arrow.metadata().iter()) };
+        too_wide(schema.walk().count()).map_or(Ok(()), |why| Err(Error::invalid(why)))?;
         schema.number_from(0);
         Ok(schema)
     }
@@ -48,6 +51,7 @@ impl Schema {
         messages: Vec<pb::file::Field>,
         metadata: BTreeMap<String, Vec<u8>>,
     ) -> Result<Self> {
+        too_wide(messages.len()).map_or(Ok(()), |why| Err(Error::unsupported(why)))?;
         // Where each id stands in `flat`, and how deep.
         let mut places: HashMap<i32, (usize, usize)> = HashMap::with_capacity(messages.len());
         let mut flat = Vec::with_capacity(messages.len());
@@ -117,6 +121,11 @@ impl DeepSizeOf for Schema {
     fn deep_size_of_children(&self, context: &mut Context) -> usize {
         self.fields.deep_size_of_children(context) + self.metadata.deep_size_of_children(context)
     }
+}
+
+fn too_wide(fields: usize) -> Option<String> {
+    (fields > MAX_FIELDS)
+        .then(|| format!("the schema has {fields} fields; the limit is {MAX_FIELDS}"))
 }
 
 fn to_bytes<'a>(

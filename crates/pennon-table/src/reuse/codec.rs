@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use pennon_format::{Error, FragmentId, Result, crc32c, ensure_intact};
+use pennon_format::{Error, FragmentId, Result, crc32c, ensure_checksum, ensure_intact};
 use prost::encoding::{WireType, encode_key, encode_varint};
 use roaring::RoaringBitmap;
 
@@ -62,7 +62,7 @@ pub(super) fn content(entry: &IndexEntry, file: Option<&Bytes>) -> Result<Bytes>
         (Envelope::External(_, range, checksum), Some(file)) => {
             let content = part(file, range)?;
             let fits = |stored: &[u8]| stored == crc32c(&content).to_le_bytes();
-            ensure_intact!(checksum.is_none_or(fits), "its file fails its checksum");
+            ensure_checksum!(checksum.is_none_or(fits), "its file fails its checksum");
             Ok(content)
         }
         (Envelope::External(path, ..), None) => {
