@@ -27,6 +27,11 @@ mod error;
 mod listing;
 mod local;
 mod options;
+#[cfg(feature = "probe")]
+#[doc(hidden)]
+pub mod probe;
+#[cfg(not(feature = "probe"))]
+mod probe;
 mod remote;
 mod sink;
 mod spill;

@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
-use std::{fmt, fs, io};
+use std::{fmt, io};
 
 use bytes::Bytes;
 use object_store::path::Path as Key;
@@ -46,7 +46,8 @@ impl Store {
         Ok(Self::at(Place::Local(path.components().collect())))
     }
 
-    /// The store under `prefix` in any object store. Using it needs a tokio runtime.
+    /// The store under `prefix` in any object store. Using it needs a tokio runtime, unless it
+    /// answers at once and its files are below 16 MiB.
     pub fn from_object_store(store: Arc<dyn ObjectStore>, prefix: impl Into<Key>) -> Self {
         Self::remote(Remote::Given(Client::new(store)), prefix.into())
     }
@@ -146,7 +147,7 @@ impl Store {
     pub async fn size(&self, path: &str) -> Result<u64> {
         self.counters.add(IoStats::one_read(0));
         let size = match self.resolve(path)? {
-            Place::Local(path) => fs::metadata(path).map(|file| file.len()),
+            Place::Local(path) => local::size(&path),
             Place::Remote(remote, key) => remote.size(&key).await,
         };
         self.named(path, size)
@@ -200,7 +201,7 @@ impl Store {
         let target = match self.resolve(path)? {
             Place::Local(path) => Draft::new(path).map(Target::Local),
             Place::Remote(remote, path) => {
-                Upload::new(RemoteFile { remote, path }).map(Target::Remote)
+                Ok(Target::Remote(Upload::new(RemoteFile { remote, path })))
             }
         };
         Ok(Sink::new(self.named(path, target)?, self.locate(path), self.counters.clone()))
@@ -292,7 +293,7 @@ impl Store {
     /// Removes a file, if it is there.
     pub async fn delete(&self, path: &str) -> Result<()> {
         let deleted = match self.resolve(path)? {
-            Place::Local(path) => unblock(move || fs::remove_file(path)).await,
+            Place::Local(path) => unblock(move || local::remove_file(&path)).await,
             Place::Remote(remote, key) => remote.delete(&key).await,
         };
         match deleted {
@@ -312,7 +313,7 @@ impl Store {
     /// Removes a local folder if it is empty. An object store has no folders.
     pub fn discard_folder(&self, folder: &str) {
         if let Ok(Place::Local(path)) = self.resolve(folder) {
-            drop(fs::remove_dir(path));
+            drop(local::remove_empty_folder(&path));
         }
     }
 
@@ -320,7 +321,7 @@ impl Store {
     /// remote one in the background.
     pub fn discard(&self, path: &str) {
         match (self.resolve(path), tokio::runtime::Handle::try_current()) {
-            (Ok(Place::Local(path)), _) => drop(fs::remove_file(path)),
+            (Ok(Place::Local(path)), _) => drop(local::remove_file(&path)),
             (Ok(Place::Remote(remote, key)), Ok(runtime)) => {
                 background::start(&runtime, async move { drop(remote.delete(&key).await) });
             }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::io;
 
+use futures::FutureExt;
 use futures::future::join_all;
 use object_store::{MultipartUpload, ObjectStoreExt, PutPayloadMut};
 use tokio::runtime::Handle;
@@ -18,22 +19,16 @@ const PARTS_IN_FLIGHT: usize = 4;
 /// A file on its way to a store: one put if it is small, else parts. Its methods block.
 pub(crate) struct Upload {
     file: RemoteFile,
-    runtime: Handle,
+    runtime: Option<Handle>,
     part: PutPayloadMut,
     multipart: Option<Box<dyn MultipartUpload>>,
     sending: VecDeque<JoinHandle<object_store::Result<()>>>,
 }
 
 impl Upload {
-    pub(crate) fn new(file: RemoteFile) -> io::Result<Self> {
-        let runtime = Handle::try_current().map_err(io::Error::other)?;
-        Ok(Self {
-            file,
-            runtime,
-            part: Self::new_part(),
-            multipart: None,
-            sending: VecDeque::new(),
-        })
+    pub(crate) fn new(file: RemoteFile) -> Self {
+        let runtime = Handle::try_current().ok();
+        Self { file, runtime, part: Self::new_part(), multipart: None, sending: VecDeque::new() }
     }
 
     fn new_part() -> PutPayloadMut {
@@ -55,16 +50,17 @@ impl Upload {
 
     fn send_part(&mut self) -> io::Result<()> {
         self.wait_until(PARTS_IN_FLIGHT - 1)?;
+        let runtime = self.runtime.as_ref().ok_or_else(no_runtime)?;
         let multipart = match &mut self.multipart {
             Some(multipart) => multipart,
             none => {
                 let (remote, path) = (&self.file.remote, &self.file.path);
-                let started = self.runtime.block_on(remote.store()?.put_multipart(path));
+                let started = runtime.block_on(remote.store()?.put_multipart(path));
                 none.insert(remote.checked(started)?)
             }
         };
         let part = std::mem::replace(&mut self.part, Self::new_part());
-        self.sending.push_back(self.runtime.spawn(multipart.put_part(part.freeze())));
+        self.sending.push_back(runtime.spawn(multipart.put_part(part.freeze())));
         Ok(())
     }
 
@@ -72,7 +68,7 @@ impl Upload {
         while self.sending.len() > sending
             && let Some(oldest) = self.sending.pop_front()
         {
-            self.file.remote.checked(self.runtime.block_on(oldest)?)?;
+            self.file.remote.checked(wait(&self.runtime, oldest)??)?;
         }
         Ok(())
     }
@@ -85,20 +81,33 @@ impl Upload {
         let whole = std::mem::take(&mut self.part).freeze();
         let (remote, path) = (&self.file.remote, &self.file.path);
         remote.checked(match &mut self.multipart {
-            Some(multipart) => self.runtime.block_on(multipart.complete()),
-            None => self.runtime.block_on(remote.store()?.put(path, whole)),
+            Some(multipart) => wait(&self.runtime, multipart.complete())?,
+            None => wait(&self.runtime, remote.store()?.put(path, whole))?,
         })?;
         self.multipart = None;
         Ok(())
     }
 }
 
+fn wait<T>(runtime: &Option<Handle>, request: impl Future<Output = T>) -> io::Result<T> {
+    match runtime {
+        Some(runtime) => Ok(runtime.block_on(request)),
+        None => request.now_or_never().ok_or_else(no_runtime),
+    }
+}
+
+fn no_runtime() -> io::Error {
+    io::Error::other("writing to this store needs a tokio runtime")
+}
+
 impl Drop for Upload {
     fn drop(&mut self) {
-        let Some(mut multipart) = self.multipart.take() else { return };
+        let (Some(mut multipart), Some(runtime)) = (self.multipart.take(), &self.runtime) else {
+            return;
+        };
         let sending = std::mem::take(&mut self.sending);
         sending.iter().for_each(JoinHandle::abort);
-        background::start(&self.runtime, async move {
+        background::start(runtime, async move {
             // A part that arrives after the abort would be kept, and charged for.
             join_all(sending).await;
             drop(multipart.abort().await);

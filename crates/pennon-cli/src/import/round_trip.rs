@@ -187,7 +187,7 @@ fn json() {
         let (rows, late) = (30, random.usize(..30));
         let object = |row: usize| match row == late {
             true => format!("{{\"n\": -{row}.5e0,\n \"s\": \"}}é\\\"\"}}"),
-            false if row % 7 == 0 => r#"{"n":-Infinity}"#.into(),
+            false if row.is_multiple_of(7) => r#"{"n":-Infinity}"#.into(),
             false => format!("{{\"n\":{row}}}"),
         };
         let objects: Vec<_> = (0..rows).map(object).collect();

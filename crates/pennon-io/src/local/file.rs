@@ -16,6 +16,7 @@ use bytes::Bytes;
 use pennon_format::ByteRange;
 
 use super::sys::{self, Attempt};
+use crate::probe::Call;
 use crate::unblock;
 
 /// The cold reads of one round are spread over this many threads, to fill a device's queue.
@@ -141,7 +142,7 @@ pub(super) struct Descriptor {
 
 impl Descriptor {
     fn open(path: &Path) -> io::Result<(Self, Identity)> {
-        let file = fs::File::open(path)?;
+        let file = Call::Look(path).make(|| fs::File::open(path))?;
         let metadata = file.metadata()?;
         if metadata.is_dir() {
             return Err(io::ErrorKind::IsADirectory.into());

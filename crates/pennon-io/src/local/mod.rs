@@ -10,12 +10,21 @@ use std::{fs, io};
 
 pub(crate) use self::file::{LocalFile, read_whole};
 pub(crate) use self::scratch::Scratch;
-pub(crate) use self::write::{Draft, sync_folder};
+pub(crate) use self::write::{Draft, remove_empty_folder, remove_file, sync_folder};
 use crate::Listed;
+use crate::probe::Call;
+
+pub(crate) fn size(file: &Path) -> io::Result<u64> {
+    Ok(Call::Look(file).make(|| fs::metadata(file))?.len())
+}
+
+fn entries(folder: &Path) -> io::Result<fs::ReadDir> {
+    Call::Look(folder).make(|| fs::read_dir(folder))
+}
 
 /// The names in a folder. A folder that is not there has none.
 pub(crate) fn list(folder: &Path) -> io::Result<Vec<String>> {
-    let entries = match fs::read_dir(folder) {
+    let entries = match entries(folder) {
         Err(e) if matches!(e.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
             return Ok(Vec::new());
         }
@@ -37,7 +46,7 @@ pub(crate) fn walk(root: &Path) -> io::Result<Vec<Listed>> {
     use io::ErrorKind::{NotADirectory, NotFound};
     let (mut files, mut folders) = (Vec::new(), vec![String::new()]);
     while let Some(folder) = folders.pop() {
-        let entries = match fs::read_dir(root.join(&folder)) {
+        let entries = match entries(&root.join(&folder)) {
             Err(error) if matches!(error.kind(), NotFound | NotADirectory) => continue,
             entries => entries?,
         };

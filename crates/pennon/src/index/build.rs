@@ -46,6 +46,10 @@ impl Workshop {
         }
         let mut options = options.clone();
         options.version = change.base().file_version();
+        // Outside a runtime, every call to the store comes from the caller's thread.
+        if crate::tasks::workers() == 0 {
+            options.threads = 1;
+        }
         Ok(Self { change: change.clone(), options })
     }
 

@@ -83,7 +83,10 @@ impl Layout {
 /// What is known of the files that have been checked, each by its path and what the manifest says
 /// of its size and rows.
 #[derive(Default)]
-pub(super) struct DataFiles(Mutex<HashMap<(String, Option<u64>, u32), Shared>>);
+pub(super) struct DataFiles(Mutex<HashMap<Claim, Shared>>);
+
+/// A path, with the size and the rows that a manifest gives its file.
+type Claim = (String, Option<u64>, u32);
 
 type Shared = Arc<tokio::sync::Mutex<Known>>;
 

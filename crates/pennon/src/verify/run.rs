@@ -187,7 +187,8 @@ impl Run {
     }
 
     async fn hint(&self, survey: &Survey) -> Result<Option<Damage>> {
-        let content = read_if_present(&self.store, HINT_PATH).await?;
+        // A hint is not synced, so a power cut may leave it empty.
+        let content = read_if_present(&self.store, HINT_PATH).await?.filter(|it| !it.is_empty());
         let cause = match content.map(|content| layout::decode_hint(&content)) {
             Some(None) => "it names no version".into(),
             Some(Some(number)) if survey.stray == Some(number) => {

@@ -165,6 +165,7 @@ async fn a_table_without_any_manifest_is_not_created_anew() {
 #[case(r#"{"version":4}"#, false)]
 #[case(r#"{"version":9223372036854775807}"#, false)]
 #[case(r#"{"versi"#, false)]
+#[case("", true)]
 #[tokio::test]
 async fn a_wrong_hint_stops_nothing(#[case] content: &'static str, #[case] is_intact: bool) {
     let store = memory();

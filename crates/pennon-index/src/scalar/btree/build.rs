@@ -28,8 +28,11 @@ impl Builder {
         folder: Folder,
         options: &BuildOptions,
     ) -> Result<Self> {
+        // A run of text is gathered from all over its memory, so a long one saves little time.
+        // Short ones keep the build of a large table near the size of a small one's.
+        let share = if matches!(key_type.no_keys(), Values::Words(_)) { 1 } else { 4 };
         let writer = Writer::new(key_type, page_rows, folder, options)?;
-        Ok(Self { sorter: Sorter::new(options.memory_bytes, options), writer })
+        Ok(Self { sorter: Sorter::new(options.memory_bytes / share, options), writer })
     }
 }
 

@@ -8,12 +8,13 @@ mod stored;
 use std::sync::Arc;
 
 use pennon_format::Error as Fault;
+use pennon_io::unblock;
 
 use self::stored::{StoredLists, StoredPartition};
 use super::TextSettings;
 use super::header::Header;
 use super::write::{Documents, PartitionWriter, SegmentWriter};
-use crate::{BuildOptions, DROPPED, Error, Folder, Input, Result, StoredFile};
+use crate::{BuildOptions, DROPPED, Folder, Input, Result, StoredFile};
 
 /// The new number of a document that is left out.
 const GONE: u32 = u32::MAX;
@@ -57,7 +58,7 @@ pub(crate) async fn merge(
         }
     }
     let segment = group.write(segment, budget).await?;
-    blocking(move || segment.finish()).await
+    unblock(move || segment.finish()).await
 }
 
 /// Lists are encoded anew, so only their tokens and whether they have positions must agree.
@@ -97,9 +98,9 @@ impl Group {
         if members.is_empty() {
             return Ok(segment);
         }
-        let mut writer = blocking(move || PartitionWriter::new(segment, documents)).await?;
+        let mut writer = unblock(move || PartitionWriter::new(segment, documents)).await?;
         let write = |mut writer: PartitionWriter, sources: Vec<StoredLists>| {
-            blocking(move || writer.write(&sources).map(|()| writer))
+            unblock(move || writer.write(&sources).map(|()| writer))
         };
         if let [(partition, numbers)] = &members[..] {
             let mut tokens = partition.tokens().await?.into_iter();
@@ -117,15 +118,6 @@ impl Group {
             }
             writer = write(writer, futures::future::try_join_all(reads).await?).await?;
         }
-        blocking(move || writer.finish()).await
+        unblock(move || writer.finish()).await
     }
-}
-
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| match error.try_into_panic() {
-        Ok(panic) => std::panic::resume_unwind(panic),
-        Err(cancelled) => Err(Error::Caller { source: cancelled.into() }),
-    })
 }

@@ -8,7 +8,7 @@ use fst::Streamer;
 use futures::future::try_join;
 use pennon_format::Error as Fault;
 
-use super::{GONE, blocking};
+use super::GONE;
 use crate::text::codec::{Layout, Postings};
 use crate::text::names;
 use crate::text::read::{self, Dictionary, DocsFile, PostingsFile, StoredList, StoredPositions};
@@ -62,7 +62,7 @@ impl StoredPartition {
         let lists = self.postings.file.rows() as usize;
         // The `fst` crate panics on bytes that are wrong under a right checksum.
         let walk = AssertUnwindSafe(move || tokens_by_id(&dictionary, lists));
-        let tokens = blocking(move || Ok(catch_unwind(walk).ok().flatten())).await?;
+        let tokens = pennon_io::unblock(move || catch_unwind(walk).ok().flatten()).await;
         tokens.ok_or_else(|| {
             let fault = Fault::corrupt(format_args!("it does not name each of {lists} lists once"));
             fault.within(format_args!("{}/{}", self.folder, names::tokens_file(self.number))).into()
