@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use crate::python::{Environment, PACKAGE};
 use crate::workspace::{Workspace, output, run};
-use crate::{Result, codegen};
+use crate::{Result, codegen, surface};
 
 /// For a crate, how the names start of the crates that it must build without.
 const KEPT_OUT: [(&str, &[&str]); 2] = [
@@ -32,15 +32,8 @@ fn s3_server() -> Option<PathBuf> {
 pub(crate) fn test(workspace: &Workspace) -> Result {
     run(&mut workspace.cargo("test --workspace"))?;
     let python = Environment::ready(workspace)?;
-    let manifest = format!("{PACKAGE}/Cargo.toml");
-    run(python.tool("maturin").args([
-        "develop",
-        "--profile",
-        "dev",
-        "--manifest-path",
-        &manifest,
-    ]))?;
-    let program = workspace.target.join("debug/pennon").with_extension(EXE_EXTENSION);
+    python.develop("dev")?;
+    let program = workspace.program("debug", "pennon");
     // A file's tests share its servers and tables, so each file stays on one worker.
     let workers = ["--numprocesses", "auto", "--maxprocesses", "8", "--dist", "loadfile"];
     let tests = format!("{PACKAGE}/tests");
@@ -64,8 +57,13 @@ pub(crate) fn ci(workspace: &Workspace) -> Result {
     run(&mut workspace.cargo("clippy --workspace --all-targets -- --deny warnings"))?;
     // The workspace turns the object stores on, and a dependant may not.
     run(&mut workspace.cargo("clippy --package pennon-io -- --deny warnings"))?;
-    run(workspace.cargo("doc --workspace --no-deps").env("RUSTDOCFLAGS", "--deny warnings"))?;
-    test(workspace)
+    document(workspace)?;
+    test(workspace)?;
+    surface::check(workspace)
+}
+
+pub(crate) fn document(workspace: &Workspace) -> Result {
+    run(workspace.cargo("doc --workspace --no-deps").env("RUSTDOCFLAGS", "--deny warnings"))
 }
 
 fn dependencies(workspace: &Workspace) -> Result {

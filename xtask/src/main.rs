@@ -2,8 +2,11 @@
 
 mod checks;
 mod codegen;
+mod fuzz;
 mod package;
 mod python;
+mod stress;
+mod surface;
 mod tour;
 mod workspace;
 
@@ -17,13 +20,21 @@ type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const USAGE: &str = "usage: cargo xtask TASK
 
-  tour [FILE]        build the pennon program and walk FILE, or a sample, through it
-  test               run the Rust tests, then build the Python module and run its tests
-  ci                 run the tests and every other check; needs minio
-  package            build the crates and the wheel, and try each way of installing them
-  codegen [--check]  regenerate the Rust for protos/, or fail if it is stale";
+  tour [FILE]            build the pennon program and walk FILE, or a sample, through it
+  test                   run the Rust tests, then build the Python module and run its tests
+  ci                     run the tests and every other check; needs minio
+  stress                 run the long checks of races, crashes, damage and limits; needs strace
+  stress races SEEDS     replay one schedule, or run a range of them such as 0..5000
+  stress NAME [OPTION]…  run one of crashes, damage, disk, grow, kill, limits and race
+  fuzz [TARGET]…         fuzz each target, or those named, for PENNON_FUZZ_SECONDS (600)
+  surface                record additions to the public interfaces
+  package                build the crates and the wheel, and try each way of installing them
+  codegen [--check]      regenerate the Rust for protos/, or fail if it is stale";
 
 fn main() -> ExitCode {
+    if std::env::var_os(fuzz::AS_COMPILER).is_some() {
+        return fuzz::compile();
+    }
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
     let words: Vec<_> = arguments.iter().map(|word| word.to_str().unwrap_or_default()).collect();
     let task: &dyn Fn(&Workspace) -> Result = match words[..] {
@@ -32,6 +43,9 @@ fn main() -> ExitCode {
         }
         ["test"] => &checks::test,
         ["ci"] => &checks::ci,
+        ["stress", ..] => &|workspace| stress::run_some(workspace, &words[1..]),
+        ["fuzz", ..] => &|workspace| fuzz::run_some(workspace, &words[1..]),
+        ["surface"] => &surface::record,
         ["package"] => &package::all,
         ["codegen"] => &|workspace| codegen::run(&workspace.root, false),
         ["codegen", "--check"] => &|workspace| codegen::run(&workspace.root, true),

@@ -36,6 +36,18 @@ impl<'a> Environment<'a> {
         Ok(Self { workspace, folder })
     }
 
+    /// Builds the module in a profile of cargo's, and installs it.
+    pub fn develop(&self, profile: &str) -> Result {
+        let manifest = format!("{PACKAGE}/Cargo.toml");
+        run(self.tool("maturin").args([
+            "develop",
+            "--profile",
+            profile,
+            "--manifest-path",
+            &manifest,
+        ]))
+    }
+
     pub fn pip(&self, verb: &str) -> Command {
         let mut command = self.tool("python");
         command.args(["-m", "pip", verb, "--quiet", "--disable-pip-version-check"]);

@@ -26,6 +26,11 @@ impl Workspace {
         Ok(Self { root: path("workspace_root")?, target: path("target_directory")?, published })
     }
 
+    /// Where cargo puts a program that it builds, in the folder of a profile.
+    pub fn program(&self, folder: &str, name: &str) -> PathBuf {
+        self.target.join(folder).join(name).with_extension(std::env::consts::EXE_EXTENSION)
+    }
+
     /// `program`, to be run in the project's root.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
