@@ -42,9 +42,9 @@ CASES = {
         "bytes; the limit is 67108864",
     ),
     "brackets": ("ds.count_rows('(' * 100_000 + 'n = 1' + ')' * 100_000)", "nested too deeply"),
-    "a sum": ("ds.count_rows('n' + ' + 1' * 100_000 + ' = 1')", "too deeply"),
-    "negations": ("ds.count_rows(nest(pc.invert, pc.field('n') == 1, 1000))", "deep"),
-    "a pattern": ("ds.count_rows(\"regexp_like(s, '((a{1000}){1000}){1000}')\")", "size limit"),
+    "a sum": ("ds.count_rows('n' + ' + 1' * 100_000 + ' = 1')", "128 levels"),
+    "negations": ("ds.count_rows(nest(pc.invert, pc.field('n') == 1, 1000))", "128 levels"),
+    "a pattern": ("ds.count_rows(\"regexp_like(s, '((a{1000}){1000}){1000}')\")", "TooBig"),
     "JSON": (
         "pennon.write_dataset(pa.table({'j': pa.array(['[' * 9999 + ']' * 9999], pa.json_())}),"
         " uri + '2')",
