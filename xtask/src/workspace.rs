@@ -1,6 +1,6 @@
 //! Where the project and its build products are, and how commands are run there.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -16,7 +16,8 @@ pub(crate) struct Workspace {
 
 impl Workspace {
     pub fn find() -> Result<Self> {
-        let metadata = output(cargo().args(["metadata", "--no-deps", "--format-version", "1"]))?;
+        let metadata =
+            output(Command::new(cargo()).args(["metadata", "--no-deps", "--format-version", "1"]))?;
         let metadata: serde_json::Value = serde_json::from_str(&metadata)?;
         let path =
             |key: &str| metadata[key].as_str().map(PathBuf::from).ok_or("cargo gave no path");
@@ -35,19 +36,25 @@ impl Workspace {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.root);
+        // `cargo run` describes this crate in these, and build scripts rerun when they change.
+        let ours =
+            |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(ours)) {
+            command.env_remove(name);
+        }
         command
     }
 
     /// Cargo with the words of `arguments`, to be run in the project's root.
     pub fn cargo(&self, arguments: &str) -> Command {
-        let mut command = cargo();
-        command.current_dir(&self.root).args(arguments.split(' '));
+        let mut command = self.command(cargo());
+        command.args(arguments.split(' '));
         command
     }
 }
 
-fn cargo() -> Command {
-    Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()))
+fn cargo() -> OsString {
+    std::env::var_os("CARGO").unwrap_or("cargo".into())
 }
 
 /// Shows a command and runs it.

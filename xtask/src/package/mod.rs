@@ -11,7 +11,8 @@ use crate::workspace::{Workspace, run};
 pub(crate) fn all(workspace: &Workspace) -> Result {
     let folder = workspace.target.join("package");
     // Cargo refuses uncommitted changes here, so the packages and the git routes hold the same code.
-    let mut package = workspace.cargo("package --locked");
+    // It would also build each crate's dependencies anew; the routes compile all the packages at once.
+    let mut package = workspace.cargo("package --locked --no-verify");
     run(package.args(workspace.published.iter().flat_map(|name| ["--package", name])))?;
 
     let wheels = folder.join("wheel");

@@ -32,9 +32,11 @@ pub(super) fn try_all(workspace: &Workspace, packages: &Path, wheel: &Path) -> R
     let by_git = format!(r#"{{ git = "{url}", rev = "{commit}" }}"#);
     routes.program("by-git", TABLE_PROGRAM, &format!("{TABLE_NEEDS}\npennon = {by_git}"))?;
 
+    println!("\n# Every packaged crate compiles");
+    let patches = routes.check(packages)?;
+
     println!("\n# A program that depends on the packaged crates");
-    let patches = routes.unpack(packages)?;
-    let needs = format!("{TABLE_NEEDS}\npennon = \"{VERSION}\"\n[patch.crates-io]\n{patches}");
+    let needs = format!("{TABLE_NEEDS}\npennon = \"{VERSION}\"\n{patches}");
     routes.program("by-package", TABLE_PROGRAM, &needs)?;
 
     println!("\n# A program that uses only pennon-file");
@@ -96,15 +98,20 @@ impl Routes<'_> {
         run(self.outside(&mut self.workspace.cargo("run --quiet")).current_dir(project))
     }
 
-    /// Unpacks the crates, and gives the lines that make them stand in for the registry's.
-    fn unpack(&self, packages: &Path) -> Result<String> {
-        let mut patches = String::new();
-        for name in self.workspace.published.iter().filter(|name| *name != "pennon-cli") {
+    /// Unpacks and compiles the crates. Gives the table that makes them stand in for the registry's.
+    fn check(&self, packages: &Path) -> Result<String> {
+        let unpacked = self.folder.join("packages");
+        fs::create_dir(&unpacked)?;
+        let mut patches = String::from("[patch.crates-io]\n");
+        for name in &self.workspace.published {
             let folder = format!("{name}-{VERSION}");
             let archive = packages.join(format!("{folder}.crate"));
-            output(self.outside(&mut Command::new("tar")).arg("-xzf").arg(archive))?;
-            patches += &format!("{name} = {{ path = {} }}\n", json!(self.folder.join(folder)));
+            output(Command::new("tar").current_dir(&unpacked).arg("-xzf").arg(archive))?;
+            patches += &format!("{name} = {{ path = {} }}\n", json!(unpacked.join(folder)));
         }
+        let members = "[workspace]\nmembers = [\"pennon*\"]\nresolver = \"3\"";
+        fs::write(unpacked.join("Cargo.toml"), format!("{members}\n{patches}"))?;
+        run(self.outside(&mut self.workspace.cargo("check --workspace")).current_dir(unpacked))?;
         Ok(patches)
     }
 
