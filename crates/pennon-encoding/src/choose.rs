@@ -41,7 +41,7 @@ impl Chooser<'_> {
             {
                 0
             }
-            Stream::Fixed(values) => self.light(values).1 * 3 / 4,
+            Stream::Fixed(values) => self.light(values).1 * 7 / 8,
             // FSST would about halve them.
             Stream::Variable(_) => values.plain_size(0..count) / 2,
             _ => 0,
@@ -140,7 +140,8 @@ impl Chooser<'_> {
                 size == values.bytes.len() || self.settings.byte_stream_split == Some(true);
             return Ok(if prefers_spread { spread } else { light });
         }
-        // Decimals, negative numbers and timestamps leave most bytes alike, yet do not pack.
+        // Decimals, negative numbers and timestamps leave most bytes alike, yet do not pack. Counters
+        // would shrink too, but a lookup of many ids would then expand a chunk for each.
         if self.settings.compression.is_none() && size >= 4 * count && size >= 4 * CHUNK_BYTES {
             let (codec, slots) = (general(Compression::Lz4, spread), (CHUNK_BYTES / width).max(1));
             let (stream, mut sample) = (Stream::Fixed(values.clone()), Vec::new());
@@ -175,7 +176,7 @@ impl Chooser<'_> {
             Some(share) => {
                 size < best.1 && (rle::runs(values) as f64) < share * values.len() as f64
             }
-            None => size < best.1 / 2,
+            None => size < best.1 * 3 / 4,
         };
         if worth_it { (Codec::Rle { width }, size) } else { best }
     }

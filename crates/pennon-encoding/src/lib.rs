@@ -42,6 +42,7 @@ compile_error!(
 mod choose;
 mod codec;
 mod constant;
+mod cpu;
 mod cursor;
 mod describe;
 mod dictionary;
@@ -60,6 +61,8 @@ pub mod v20;
 mod values;
 
 pub use codec::bitpack::{Word, unpack, unpack_portable};
+#[doc(hidden)]
+pub use cpu::with_wide_vectors;
 pub use cursor::Cursor;
 pub use describe::PageEncoding;
 pub use dictionary::concat_dictionaries;

@@ -12,6 +12,7 @@ use arrow_schema::DataType;
 use pennon_format::{Error, Result};
 
 use crate::values::{fixed_width, grown};
+use crate::vectorized;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Stream {
@@ -212,6 +213,6 @@ impl VariableStream {
 
     pub(crate) fn longest(&self) -> usize {
         let lengths = self.offsets.iter().zip(&self.offsets[1..]).map(|(start, end)| end - start);
-        lengths.max().unwrap_or(0) as usize
+        vectorized!(lengths.fold(0, i32::max)) as usize
     }
 }

@@ -3,15 +3,15 @@
 //! A packed group is one row of 128 bytes for each bit that a value keeps. Unpacking shifts and
 //! masks whole rows, which the compiler turns into vector code for whatever width it may assume.
 
-use std::ops::{BitAnd, BitOr, Not, Range, Shl, Shr};
+use std::ops::{Add, BitAnd, BitOr, Not, Range, Shl, Shr};
 
 use arrow_buffer::ArrowNativeType;
 use bytemuck::Pod;
 use fastlanes::BitPacking;
 use pennon_format::{Result, ensure_intact};
 
-use crate::Cursor;
 use crate::values::FixedValues;
+use crate::{Cursor, vectorized};
 
 pub(crate) const GROUP: usize = 1024;
 const ROW_BYTES: usize = 128;
@@ -28,6 +28,7 @@ pub trait Word:
     + Ord
     + std::hash::Hash
     + Into<u64>
+    + Add<Output = Self>
     + Shl<usize, Output = Self>
     + Shr<usize, Output = Self>
     + BitAnd<Output = Self>
@@ -47,16 +48,7 @@ impl Word for u64 {}
 /// bits, which must be no more than `T` has.
 #[inline]
 pub fn unpack<T: Word>(packed: &[u8], out: &mut [T; GROUP]) {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2")]
-        fn with_avx2<T: Word>(packed: &[u8], out: &mut [T; GROUP]) {
-            unpack_rows(packed, out);
-        }
-        // SAFETY: the processor was just found to have AVX2.
-        return unsafe { with_avx2(packed, out) };
-    }
-    unpack_portable(packed, out);
+    vectorized!(unpack_rows(packed, out));
 }
 
 /// Like [`unpack`], with only the instructions that the build may assume.
@@ -183,7 +175,7 @@ pub(super) fn decode_out_of_line<T: Word>(
 
 /// The bits that the largest of `values` has.
 pub(crate) fn bits_needed<T: Word>(values: &[T]) -> usize {
-    let all: u64 = values.iter().fold(T::zeroed(), |all, &value| all | value).into();
+    let all: u64 = vectorized!(values.iter().fold(T::zeroed(), |all, &value| all | value)).into();
     (u64::BITS - all.leading_zeros()) as usize
 }
 

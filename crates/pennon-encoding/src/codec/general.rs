@@ -68,8 +68,9 @@ impl Compression {
         let written = match (self, plausible) {
             (Self::Lz4, None) => Err("its size is impossible".into()),
             (Self::Lz4, Some(size)) => {
-                out.resize(grown(start, size)?, 0);
-                lz4_flex::block::decompress_into(body, &mut out[start..]).map_err(|e| e.to_string())
+                grown(start, size)?;
+                let expanded = super::lz4::expand(body, size, out);
+                expanded.map(|()| size).ok_or_else(|| "it does not expand to its size".into())
             }
             (Self::Zstd(_), Some(size)) => {
                 out.resize(grown(start, size)?, 0);

@@ -9,6 +9,7 @@ mod decode_value;
 mod encode;
 pub(crate) mod fsst;
 pub(crate) mod general;
+mod lz4;
 mod message;
 pub(crate) mod rle;
 mod split;

@@ -5,8 +5,8 @@ use std::ops::Range;
 use pennon_format::{Error, Result, ensure_intact};
 
 use super::bitpack::{Word, load};
-use crate::Cursor;
 use crate::values::FixedValues;
+use crate::{Cursor, vectorized};
 
 const MAX_RUN: usize = 255;
 
@@ -69,7 +69,15 @@ pub(crate) fn size<T: Word>(values: &[T]) -> usize {
 }
 
 pub(crate) fn runs<T: Word>(values: &[T]) -> usize {
-    1 + values.iter().zip(values.iter().skip(1)).filter(|(a, b)| a != b).count()
+    // Sums as narrow as the values fill vector registers best.
+    const BLOCK: usize = 128;
+    let mut runs = 1;
+    let blocks = values.chunks(BLOCK).zip(values.get(1..).unwrap_or_default().chunks(BLOCK));
+    vectorized!(for (block, next) in blocks {
+        let ends = block.iter().zip(next).map(|(a, b)| T::usize_as((a != b).into()));
+        runs += ends.fold(T::zeroed(), |sum, end| sum + end).as_usize();
+    });
+    runs
 }
 
 /// Appends the run values to `out` and returns the run lengths.

@@ -2,9 +2,10 @@
 
 mod build;
 mod keys;
+mod short;
 
 use arrow_array::{Array, ArrayRef};
-use arrow_buffer::{ArrowNativeType, Buffer};
+use arrow_buffer::ArrowNativeType;
 use arrow_schema::DataType;
 use deepsize::{Context, DeepSizeOf};
 use pennon_format::{Fetched, Result, ensure_intact};
@@ -12,41 +13,35 @@ use pennon_format::{Fetched, Result, ensure_intact};
 pub(crate) use self::build::build;
 pub(crate) use self::keys::Keys;
 pub use self::keys::concat_dictionaries;
+use self::short::ShortText;
 use crate::codec::bitpack::Word;
 use crate::codec::with_word;
-use crate::stream::{Stream, VariableStream};
-use crate::values::{FixedValues, Values, VariableValues, grown, mismatch};
-
-/// Text up to this long is copied at a fixed length, which needs no call and no branch.
-const SHORT: usize = 32;
+use crate::stream::Stream;
+use crate::values::{FixedValues, Values, mismatch};
+use crate::vectorized;
 
 /// The decoded items of a page's dictionary, or the one value of a constant page.
 #[derive(Debug)]
 pub(crate) struct Dictionary {
     array: ArrayRef,
-    /// The same items. If they are short text, [`SHORT`] spare bytes follow the last.
+    /// The same items.
     items: Stream,
-    longest: usize,
+    short: Option<ShortText>,
 }
 
 impl Dictionary {
     pub(crate) fn new(values: Values, value_type: &DataType) -> Result<Self> {
         let array = values.finish(value_type, None)?;
-        let (mut items, mut longest) = (Stream::of(&array, None).map_err(|_| mismatch())?, 0);
-        if let Stream::Variable(items) = &mut items {
-            longest = items.longest();
-            if longest <= SHORT {
-                items.bytes = Buffer::from_vec([&items.bytes[..], &[0; SHORT]].concat());
-            }
-        }
-        Ok(Self { array, items, longest })
+        let items = Stream::of(&array, None).map_err(|_| mismatch())?;
+        let short = if let Stream::Variable(text) = &items { ShortText::new(text) } else { None };
+        Ok(Self { array, items, short })
     }
 
     /// Checks what [`Self::gather`] relies on.
     pub(crate) fn check(&self, value_type: &DataType, indices: &FixedValues) -> Result<()> {
         ensure_intact!(self.array.data_type() == value_type, "it is read as two different types");
         let highest = with_word!(indices.width, T => {
-            indices.typed::<T>().iter().fold(0, |highest: T, &index| highest.max(index)).as_usize()
+            vectorized!(indices.typed::<T>().iter().copied().fold(0, T::max)).as_usize()
         });
         let items = self.array.len();
         ensure_intact!(highest < items || indices.len() == 0, "it names item {highest} of {items}");
@@ -72,10 +67,11 @@ impl Dictionary {
                 gather(&items.bytes, indices, out.grow(indices.len())?);
                 Ok(())
             }
-            (Stream::Variable(items), Values::Variable(out)) => match self.longest {
-                ..=8 => gather_short::<T, 8>(items, self.longest, indices, out),
-                9..=SHORT => gather_short::<T, SHORT>(items, self.longest, indices, out),
-                _ => indices.iter().try_for_each(|index| out.push(items.value(index.as_usize()))),
+            (Stream::Variable(items), Values::Variable(out)) => match &self.short {
+                Some(short) => short.gather(indices, out),
+                None => {
+                    indices.iter().try_for_each(|index| out.push(items.value(index.as_usize())))
+                }
             },
             (items, out) => {
                 indices.iter().try_for_each(|index| copy(items, index.as_usize(), 1, out))
@@ -86,9 +82,10 @@ impl Dictionary {
 
 impl DeepSizeOf for Dictionary {
     fn deep_size_of_children(&self, _: &mut Context) -> usize {
-        let copied =
-            matches!(&self.items, Stream::Variable(items) if items.large || self.longest <= SHORT);
-        self.array.get_array_memory_size() + if copied { self.items.memory_size() } else { 0 }
+        let copied = matches!(&self.items, Stream::Variable(items) if items.large);
+        self.array.get_array_memory_size()
+            + if copied { self.items.memory_size() } else { 0 }
+            + self.short.as_ref().map_or(0, ShortText::memory_size)
     }
 }
 
@@ -97,30 +94,6 @@ fn gather_fixed<T: Word, const WIDTH: usize>(items: &[u8], indices: &[T], out: &
     for (out, index) in out.as_chunks_mut::<WIDTH>().0.iter_mut().zip(indices) {
         *out = items[index.as_usize()];
     }
-}
-
-/// No item is longer than `longest`, which is at most `COPIED`.
-fn gather_short<T: Word, const COPIED: usize>(
-    items: &VariableStream,
-    longest: usize,
-    indices: &[T],
-    out: &mut VariableValues,
-) -> Result<()> {
-    let (mut end, count) = (out.bytes.len(), out.ends.len());
-    let most = grown(end, indices.len() * longest + COPIED)?;
-    out.reserve(indices.len(), most - end)?;
-    out.bytes.resize(most, 0);
-    out.ends.resize(count + indices.len(), 0);
-    let (offsets, source, bytes) = (&items.offsets[..], &items.bytes[..], &mut out.bytes[..]);
-    for (index, out_end) in indices.iter().zip(&mut out.ends[count..]) {
-        let index = index.as_usize();
-        let (next, start) = (offsets[index + 1] as u32 as usize, offsets[index] as u32 as usize);
-        bytes[end..end + COPIED].copy_from_slice(&source[start..start + COPIED]);
-        end += next - start;
-        *out_end = end as i32;
-    }
-    out.bytes.truncate(end);
-    Ok(())
 }
 
 /// Appends the `index`th run of `count` items.

@@ -2,7 +2,10 @@
 //!
 //! Which definition levels a page needs is known only at the end, so entries carry provisional
 //! codes until then: `2 * layer + 1` for a null and `2 * layer + 2` for an empty list.
+//!
+//! Nulls and empty lists cannot be predicted, so no loop over entries branches on them.
 
+use std::hint::select_unpredictable;
 use std::iter::repeat_n;
 use std::ops::Range;
 
@@ -13,6 +16,7 @@ use arrow_schema::DataType;
 use pennon_format::{Error, Result};
 
 use super::Layers;
+use super::unravel::mask;
 use crate::concat_dictionaries;
 use crate::values::is_memberless;
 
@@ -112,8 +116,15 @@ fn append(all: &mut Vec<u16>, more: Vec<u16>) {
 fn slot_nulls(def: &[u16], layers: &Layers) -> Option<NullBuffer> {
     match layers.max_visible() {
         0 => None,
-        max if max == layers.max_def => Some(super::unravel::mask(def, |level| level == 0).into()),
-        max => Some(def.iter().filter(|level| **level <= max).map(|level| *level == 0).collect()),
+        max if max == layers.max_def => Some(mask(def, |level| level == 0).into()),
+        max => {
+            let (mut visible, mut count) = (vec![0; def.len()], 0);
+            for &level in def {
+                visible[count] = level;
+                count += usize::from(level <= max);
+            }
+            Some(mask(&visible[..count], |level| level == 0).into())
+        }
     }
 }
 
@@ -193,15 +204,20 @@ impl Entries {
         }
         self.def.resize(self.len, 0);
         let mut marked = false;
-        let mut mark = |def: &mut u16| {
-            marked |= *def == 0;
-            *def = if *def == 0 { code } else { *def };
+        let mut mark = |def: &mut u16, is_null: bool| {
+            let marks = is_null & (*def == 0);
+            marked |= marks;
+            *def |= u16::from(marks) * code;
         };
         if null.len() == self.len {
-            null.set_indices().for_each(|entry| mark(&mut self.def[entry]));
+            null.set_indices().for_each(|entry| mark(&mut self.def[entry], true));
         } else {
-            let visible = self.def.iter_mut().filter(|def| **def < self.invisible_from);
-            visible.zip(&null).filter(|(_, null)| *null).for_each(|(def, _)| mark(def));
+            let (mut slot, last) = (0, null.len() - 1);
+            for def in &mut self.def {
+                let is_null = null.value(slot.min(last));
+                slot += usize::from(*def < self.invisible_from);
+                mark(def, is_null);
+            }
         }
         marked
     }
@@ -227,33 +243,35 @@ impl Entries {
     ) {
         let items = |slots: &Range<usize>| (offsets[slots.end] - offsets[slots.start]).as_usize();
         let mut rep = vec![going_on; self.len + self.slots.iter().map(items).sum::<usize>()];
-        let (mut def, mut len) = (Vec::new(), 0);
-        let mut inner: Vec<Range<usize>> = Vec::new();
-        let mut slots = self.slots.iter().cloned().flatten();
-        for entry in 0..self.len {
-            let mut code = self.def.get(entry).copied().unwrap_or(0);
-            let slot = if code < self.invisible_from { slots.next() } else { None };
-            rep[len] = self.rep[entry];
-            if let (Some(slot), 0) = (slot, code) {
-                let items = offsets[slot].as_usize()..offsets[slot + 1].as_usize();
-                let valid = nulls.is_none_or(|nulls| nulls.is_valid(slot));
-                if valid && !items.is_empty() {
-                    len += items.len();
-                    match inner.last_mut() {
-                        Some(last) if last.end == items.start => last.end = items.end,
-                        _ => inner.push(items),
-                    }
-                    continue;
-                }
-                code = null + u16::from(valid);
-                used[usize::from(code)] = true;
-            }
-            def.resize(rep.len(), 0);
-            def[len] = code;
-            len += 1;
+        let mut lists = Vec::with_capacity(self.len + 1);
+        for slots in &self.slots {
+            let is_valid = |slot| nulls.is_none_or(|nulls| nulls.is_valid(slot));
+            lists.extend(slots.clone().map(|at| (offsets[at], offsets[at + 1], is_valid(at))));
         }
+        // Entries without a slot look at the next list, and may come last.
+        lists.push(Default::default());
+
+        let (mut def, mut len, mut next, mut codes) = (vec![0; rep.len()], 0, 0, 0);
+        let (mut inner, mut run) = (Vec::new(), 0..0);
+        for entry in 0..self.len {
+            let (code, (start, end, valid)) =
+                (self.def.get(entry).copied().unwrap_or(0), lists[next]);
+            next += usize::from(code < self.invisible_from);
+            let (start, end) = (start.as_usize(), end.as_usize());
+            let opens = (code == 0) & valid & (start < end);
+            if opens & (start != run.end) {
+                inner.push(std::mem::replace(&mut run, start..start));
+            }
+            run.end = select_unpredictable(opens, end, run.end);
+            let code = select_unpredictable(opens | (code > 0), code, null + u16::from(valid));
+            (rep[len], def[len], used[usize::from(code)]) = (self.rep[entry], code, true);
+            len += select_unpredictable(opens, end - start, 1);
+            codes |= code;
+        }
+        inner.push(run);
+        inner.retain(|run| !run.is_empty());
         rep.truncate(len);
-        def.truncate(len);
+        def.truncate(if codes == 0 { 0 } else { len });
         *self = Self { len, rep, def, invisible_from: null, slots: inner };
     }
 }

@@ -7,6 +7,7 @@ use pennon_format::{Result, ensure_intact};
 
 use super::{Layer, Layers, Nesting};
 use crate::values::grown;
+use crate::vectorized;
 
 /// What levels say about one layer of an array.
 pub(crate) struct Shape {
@@ -103,7 +104,7 @@ pub(crate) fn unravel(
         "its layers do not fit the column's type"
     );
     let mut entries = if layers.max_rep > 0 { rep.len() } else { rows };
-    let highest = |levels: &[u16]| levels.iter().fold(0, |highest, &level| highest.max(level));
+    let highest = |levels: &[u16]| vectorized!(levels.iter().copied().fold(0, u16::max));
     ensure_intact!(
         (def.is_empty() || def.len() == entries)
             && highest(def) <= layers.max_def
@@ -161,16 +162,21 @@ fn drop_copies<'a>(
 /// One bit for each level, set where it passes `test`.
 #[inline]
 pub(super) fn mask(levels: &[u16], test: impl Fn(u16) -> bool) -> BooleanBuffer {
-    // The comparisons run on vectors, and a multiplication gathers each eight of their outcomes.
-    let word = |levels: &[u16]| {
-        let mut passed = [0u8; 64];
-        passed.iter_mut().zip(levels).for_each(|(passed, &level)| *passed = test(level).into());
-        let eights = passed.as_chunks::<8>().0;
-        let byte =
-            |at: usize| u64::from_le_bytes(eights[at]).wrapping_mul(0x0102_0408_1020_4080) >> 56;
-        (0..8).fold(0, |word, at| word | byte(at) << (8 * at))
-    };
     let (blocks, rest) = levels.as_chunks::<64>();
-    let words: Vec<u64> = blocks.iter().map(|block| word(block)).chain([word(rest)]).collect();
+    let mut words = vec![0; blocks.len() + 1];
+    vectorized!(for (word, block) in words.iter_mut().zip(blocks) {
+        *word = mask_word(block, &test);
+    });
+    words[blocks.len()] = mask_word(rest, &test);
     BooleanBuffer::new(Buffer::from_vec(words), 0, levels.len())
+}
+
+/// The comparisons run on vectors, and a multiplication gathers each eight of their outcomes.
+#[inline(always)]
+fn mask_word(levels: &[u16], test: impl Fn(u16) -> bool) -> u64 {
+    let mut passed = [0u8; 64];
+    passed.iter_mut().zip(levels).for_each(|(passed, &level)| *passed = test(level).into());
+    let eights = passed.as_chunks::<8>().0;
+    let byte = |at: usize| u64::from_le_bytes(eights[at]).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+    (0..8).fold(0, |word, at| word | byte(at) << (8 * at))
 }

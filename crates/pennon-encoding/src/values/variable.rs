@@ -11,6 +11,7 @@ use arrow_schema::DataType;
 use pennon_format::{Result, ensure_intact};
 
 use super::{MAX_RESERVED, grown, mismatch};
+use crate::vectorized;
 
 pub(crate) struct VariableValues {
     /// Arrow's offsets: a zero, then where each value ends.
@@ -71,7 +72,8 @@ impl VariableValues {
     ) -> Result<ArrayRef> {
         let Self { ends, bytes, .. } = self;
         // Without an early exit, this runs on whole vectors.
-        let ordered = ends.iter().zip(&ends[1..]).fold(true, |ordered, (a, b)| ordered & (a <= b));
+        let pairs = ends.iter().zip(&ends[1..]);
+        let ordered = vectorized!(pairs.fold(0, |falls, (a, b)| falls | u32::from(a > b))) == 0;
         ensure_intact!(
             ordered
                 && ends[0] == 0

@@ -5,6 +5,7 @@ use arrow_array::types::{ByteArrayType, Float16Type, Float32Type, Float64Type};
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, GenericByteArray};
 use arrow_buffer::{ArrowNativeType, NullBuffer};
 use arrow_schema::DataType;
+use pennon_encoding::vectorized;
 use pennon_format::pb::file::v2 as pb;
 
 /// Bytes of a value that the fast comparison sees.
@@ -151,9 +152,8 @@ fn integers<T: ArrowNativeType + Ord + Into<i128>>(
     let values = &data.buffer::<T>(0)[..data.len()];
     let mut bounds = Bounds::Empty;
     for_valid_runs(values.len(), nulls, |start, end| {
-        let run = values[start..end].iter();
-        let (lower, upper) =
-            run.fold((values[start], values[start]), |(lo, hi), &v| (lo.min(v), hi.max(v)));
+        let (run, first) = (values[start..end].iter(), (values[start], values[start]));
+        let (lower, upper) = vectorized!(run.fold(first, |(lo, hi), &v| (lo.min(v), hi.max(v))));
         bounds.include(Bounds::Integer(lower.into(), upper.into()));
     });
     bounds

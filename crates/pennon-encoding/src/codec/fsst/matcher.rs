@@ -136,8 +136,8 @@ impl Matcher {
             room.resize(room.len().max(size), 0);
 
             let mut lanes = starts;
-            let mut step =
-                |lane: &mut Lane| self.step(lane, &offsets[1..], bytes, &mut ends[1..], &mut room);
+            let (input_ends, room) = (&offsets[1..], &mut room[..]);
+            let ends = &mut ends[1..][..input_ends.len()];
             // A step ends at most one string, and takes at most eight bytes.
             let sure_steps = |lanes: &[Lane; LANES]| {
                 let left = |(lane, run): (&Lane, &Range<usize>)| {
@@ -148,22 +148,22 @@ impl Matcher {
             while let steps @ 1.. = sure_steps(&lanes) {
                 let [mut a, mut b, mut c, mut d] = lanes;
                 for _ in 0..steps {
-                    step(&mut a);
-                    step(&mut b);
-                    step(&mut c);
-                    step(&mut d);
+                    self.step(&mut a, input_ends, bytes, ends, room);
+                    self.step(&mut b, input_ends, bytes, ends, room);
+                    self.step(&mut c, input_ends, bytes, ends, room);
+                    self.step(&mut d, input_ends, bytes, ends, room);
                 }
                 lanes = [a, b, c, d];
             }
             for (lane, run) in lanes.iter_mut().zip(&runs) {
                 while lane.slot < run.end {
-                    step(lane);
+                    self.step(lane, input_ends, bytes, ends, room);
                 }
             }
 
             for ((start, lane), run) in starts.iter().zip(lanes).zip(runs) {
                 let moved = out.len().wrapping_sub(start.written) as i32;
-                ends[1..][run].iter_mut().for_each(|end| *end = end.wrapping_add(moved));
+                ends[run].iter_mut().for_each(|end| *end = end.wrapping_add(moved));
                 out.extend_from_slice(&room[start.written..lane.written]);
             }
         }
