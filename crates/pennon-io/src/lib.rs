@@ -74,3 +74,14 @@ pub fn unblock<T: Send + 'static>(
         }
     }
 }
+
+/// Like [`unblock`], for a few small writes and syncs that the caller waits for at once.
+///
+/// A thread that blocks on a multi-threaded runtime from outside does them itself. It holds up no
+/// task by that, and waking another thread and being woken would take longer than the writes.
+async fn unblock_briefly<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    use tokio::runtime::{Handle, RuntimeFlavor};
+    let has_workers =
+        Handle::try_current().is_ok_and(|it| it.runtime_flavor() == RuntimeFlavor::MultiThread);
+    if has_workers && tokio::task::try_id().is_none() { work() } else { unblock(work).await }
+}

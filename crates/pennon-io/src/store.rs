@@ -214,7 +214,7 @@ impl Store {
 
     /// Like [`Store::put`], for a file that only repeats what a listing tells. Where listings are
     /// sorted nobody depends on it, so it goes in the background and may be lost: see
-    /// [`settle`](crate::settle).
+    /// [`settle`](crate::settle). On a disk its name is synced, and a power cut may leave it empty.
     pub async fn put_hint(&self, path: &str, bytes: Bytes) -> Result<()> {
         match &*self.root {
             Place::Remote(remote, _) if remote.sorts() => {
@@ -222,7 +222,13 @@ impl Store {
                 background::detach(async move { drop(store.put(&path, bytes).await) }).await;
                 Ok(())
             }
-            _ => self.put(path, bytes).await,
+            _ => {
+                let publish = |draft: Draft, folder: &Path| {
+                    draft.replace()?;
+                    local::sync_folder(folder)
+                };
+                self.put_as(PutMode::Overwrite, path, bytes, publish).await
+            }
         }
     }
 
@@ -273,7 +279,7 @@ impl Store {
                     draft.write_all(&bytes)?;
                     publish(draft, path.parent().unwrap_or(&path))
                 };
-                unblock(write).await
+                crate::unblock_briefly(write).await
             }
             Place::Remote(remote, key) => remote.put(&key, bytes, mode).await,
         };
