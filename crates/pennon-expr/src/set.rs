@@ -51,7 +51,7 @@ impl ValueSet {
             test_bytes(&values, |bytes| strings.insert(bytes.into()));
             Lookup::Bytes(strings)
         };
-        let sorted = arrow_ord::sort::sort(&canonical(&values)?, None).map_err(invalid)?;
+        let sorted = sorted(&canonical(&values)?)?;
         Ok(Self { values, sorted, lookup })
     }
 
@@ -79,6 +79,14 @@ impl ValueSet {
             }
         }
     }
+}
+
+/// Arrow's own `sort` would add over 1 MB to a program.
+fn sorted(values: &ArrayRef) -> Result<ArrayRef> {
+    let compare = arrow_ord::ord::make_comparator(values, values, Default::default());
+    let (compare, mut order) = (compare.map_err(invalid)?, Vec::from_iter(0..values.len() as u64));
+    order.sort_unstable_by(|&a, &b| compare(a as usize, b as usize));
+    arrow_select::take::take(values, &arrow_array::UInt64Array::from(order), None).map_err(invalid)
 }
 
 /// Floats as doubles with one zero and one NaN, so that Arrow orders them as SQL does.
