@@ -14,6 +14,7 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 
 import data
+import unusual
 import workloads
 
 
@@ -46,7 +47,7 @@ def shortfall(case: workloads.Case, row: dict[str, float]) -> str | None:
 
 def main() -> bool:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("groups", nargs="*", help="groups or single cases (default: all)")
+    parser.add_argument("groups", nargs="*", help="groups or single cases (default: the usual)")
     parser.add_argument("--systems", default="pennon,lance,vortex,parquet")
     parser.add_argument("--scale", type=float, default=0.5, help="TPC-H scale factor")
     parser.add_argument("--rounds", type=int, default=5)
@@ -57,11 +58,8 @@ def main() -> bool:
     systems = args.systems.split(",")
     if "lance" not in systems:
         parser.error("--systems must include lance: the goals are ratios to it")
-    cases = [
-        c
-        for c in workloads.CASES.values()
-        if not args.groups or c.group in args.groups or c.name in args.groups
-    ]
+    wanted = args.groups or {c.group for c in workloads.CASES.values()} - set(unusual.GROUPS)
+    cases = [c for c in workloads.CASES.values() if c.group in wanted or c.name in wanted]
     if not cases:
         parser.error(f"no case or group named {args.groups}")
 

@@ -57,3 +57,29 @@ def documents(root: str, scale: float, rng: np.random.Generator) -> pa.Table:
             }
         )
     )
+
+
+def wide(root: str, scale: float, rng: np.random.Generator) -> pa.Table:
+    """A thousand columns of small integers and of floats."""
+    rows = int(40_000 * scale)
+    columns = (rng.random(rows) if n % 2 else rng.integers(0, 1000, rows) for n in range(999))
+    return with_id(pa.table({f"c{n}": values for n, values in enumerate(columns)}))
+
+
+def nested(root: str, scale: float, rng: np.random.Generator) -> pa.Table:
+    """Four levels of lists of structs, with nulls and empty lists in each."""
+
+    def level(rows: int, depth: int) -> pa.Array:
+        numbers = pa.array(rng.integers(0, 10_000, rows), mask=rng.random(rows) < 0.1)
+        if depth == 0:
+            return numbers.cast(pa.string())
+        offsets = pa.array(np.r_[0, rng.integers(0, 4, rows).cumsum()], pa.int32())
+        lists = pa.ListArray.from_arrays(offsets, level(offsets[-1].as_py(), depth - 1))
+        return pa.StructArray.from_arrays([numbers, lists], ["number", "items"])
+
+    return with_id(pa.table({"tree": level(int(600_000 * scale), 4)}))
+
+
+def blobs(root: str, scale: float, rng: np.random.Generator) -> pa.Table:
+    """Random values of 1 MB."""
+    return with_id(pa.table({"blob": [rng.bytes(1_000_000) for _ in range(int(400 * scale))]}))

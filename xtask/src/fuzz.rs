@@ -6,8 +6,8 @@
 use std::process::{Command, ExitCode};
 use std::{env, fs};
 
-use crate::Result;
 use crate::workspace::{Workspace, run};
+use crate::{Result, stress};
 
 /// Set when cargo calls this program in the place of the compiler.
 pub(crate) const AS_COMPILER: &str = "PENNON_XTASK_INSTRUMENTS";
@@ -37,8 +37,8 @@ pub(crate) fn run_some(workspace: &Workspace, chosen: &[&str]) -> Result {
         return Err(format!("there is no target {unknown:?}, only {}", TARGETS.join(", ")).into());
     }
     let seconds: u32 = env::var("PENNON_FUZZ_SECONDS").map_or(Ok(600), |text| text.parse())?;
-    let mut build =
-        workspace.cargo("build --profile stress --package pennon-fuzz --features libfuzzer");
+    let mut build = stress::build(workspace, "pennon-fuzz");
+    build.args(["--features", "libfuzzer"]);
     run(build.env("RUSTC_WORKSPACE_WRAPPER", env::current_exe()?).env(AS_COMPILER, "1"))?;
 
     for target in if chosen.is_empty() { &TARGETS } else { chosen } {

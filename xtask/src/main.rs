@@ -1,5 +1,6 @@
 //! The project's chores, run as `cargo xtask TASK`.
 
+mod bench;
 mod checks;
 mod codegen;
 mod fuzz;
@@ -23,6 +24,7 @@ const USAGE: &str = "usage: cargo xtask TASK
   tour [FILE]            build the pennon program and walk FILE, or a sample, through it
   test                   run the Rust tests, then build the Python module and run its tests
   ci                     run the tests and every other check; needs minio
+  bench [OPTION]…        time pennon beside pylance, Vortex and Parquet; --help lists the options
   stress                 run the long checks of races, crashes, damage and limits; needs strace
   stress races SEEDS     replay one schedule, or run a range of them such as 0..5000
   stress NAME [OPTION]…  run one of crashes, damage, disk, grow, kill, limits and race
@@ -43,6 +45,7 @@ fn main() -> ExitCode {
         }
         ["test"] => &checks::test,
         ["ci"] => &checks::ci,
+        ["bench", ..] => &|workspace| bench::compare(workspace, &words[1..]),
         ["stress", ..] => &|workspace| stress::run_some(workspace, &words[1..]),
         ["fuzz", ..] => &|workspace| fuzz::run_some(workspace, &words[1..]),
         ["surface"] => &surface::record,

@@ -1,5 +1,7 @@
 //! `stress`: the long checks. Those in Rust are in `pennon-stress`, and the scripts in `stress/`.
 
+use std::process::Command;
+
 use crate::Result;
 use crate::python::Environment;
 use crate::workspace::{Workspace, run};
@@ -17,6 +19,12 @@ const ALL: [&[&str]; 10] = [
     &["limits"],
 ];
 
+/// Both packages are named whichever is built, so that they share their dependencies' builds.
+pub(crate) fn build(workspace: &Workspace, program: &str) -> Command {
+    let both = "--package pennon-stress --package pennon-fuzz";
+    workspace.cargo(&format!("build --profile stress {both} --bin {program}"))
+}
+
 pub(crate) fn run_some(workspace: &Workspace, chosen: &[&str]) -> Result {
     let mut python = None;
     for check in if chosen.is_empty() { &ALL[..] } else { std::slice::from_ref(&chosen) } {
@@ -25,7 +33,8 @@ pub(crate) fn run_some(workspace: &Workspace, chosen: &[&str]) -> Result {
                 format!("there is no check {:?}; `cargo xtask` lists them", check[0]).into()
             );
         } else if matches!(check[0], "races" | "crashes") {
-            run(workspace.cargo("run --profile stress --package pennon-stress --").args(*check))?;
+            run(&mut build(workspace, "pennon-stress"))?;
+            run(workspace.command(workspace.program("stress", "pennon-stress")).args(*check))?;
             continue;
         }
         let python = match &mut python {
