@@ -21,6 +21,8 @@ use crate::{Error, Result};
 
 /// The rows of a range are handed on in batches of about this size, or less in a small budget.
 const BATCH_BYTES: usize = 2 << 20;
+/// What a range should get each time that rows are spilled, if the budget holds that much.
+const BLOCK_BYTES: usize = 1 << 20;
 /// A dictionary with fewer values is copied whole.
 const SMALL_DICTIONARY: usize = 1024;
 
@@ -85,8 +87,8 @@ impl Buckets {
     }
 
     pub(super) async fn push(&mut self, sorted: Sorted) -> Result<()> {
-        if self.held_bytes + sorted.bytes > self.budget && !self.held.is_empty() {
-            self.spill_held().await?;
+        while self.held_bytes + sorted.bytes > self.budget && !self.held.is_empty() {
+            self.spill_oldest().await?;
         }
         self.rows += sorted.batch.num_rows() as u64;
         self.bytes += sorted.bytes as u64;
@@ -95,7 +97,8 @@ impl Buckets {
         Ok(())
     }
 
-    async fn spill_held(&mut self) -> Result<()> {
+    /// Only a part goes, since whatever is still held at the end is never spilled.
+    async fn spill_oldest(&mut self) -> Result<()> {
         let spill = match &self.spill {
             Some(spill) => spill.clone(),
             None => {
@@ -104,9 +107,15 @@ impl Buckets {
                 self.spill.insert(Arc::new(spill)).clone()
             }
         };
-        let (held, ranges) = (Arc::new(std::mem::take(&mut self.held)), self.ranges.clone());
+        let wanted = (self.budget / 8).max(self.ranges.len() * BLOCK_BYTES);
+        let (stay, mut count) = (self.held_bytes.saturating_sub(wanted), 0);
+        while count < self.held.len() && (count == 0 || self.held_bytes > stay) {
+            self.held_bytes -= self.held[count].bytes;
+            count += 1;
+        }
+        let (held, ranges) =
+            (Arc::new(Vec::from_iter(self.held.drain(..count))), self.ranges.clone());
         let (threads, limit) = (workers().max(1), self.batch_bytes());
-        self.held_bytes = 0;
         let share = move |thread: usize| {
             let (held, spill, ranges) = (held.clone(), spill.clone(), ranges.clone());
             unblock(move || {

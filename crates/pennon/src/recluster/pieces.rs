@@ -63,7 +63,13 @@ impl Reader {
                 span = spans.next()?;
             }
             let rows = (bytes / this.width_at(span.start)).clamp(1, PIECE_ROWS);
-            let rows = span.start..span.end.min(span.start + rows);
+            let mut end = span.end.min(span.start + rows);
+            // Rows from two fragments would have to be joined.
+            let border = this.base.0.starts[this.base.fragment_at(span.start) + 1];
+            if border - span.start >= rows / 4 {
+                end = end.min(border);
+            }
+            let rows = span.start..end;
             span.start = rows.end;
             let read = this.clone().read(rows);
             Some(async move { if workers() == 0 { read.await } else { Spawned::new(read).await } })
@@ -80,7 +86,7 @@ impl Reader {
     }
 
     async fn read(self: Arc<Self>, rows: Range<u64>) -> Result<Piece> {
-        let scan = Scan::new(self.base.clone(), rows.clone());
+        let scan = Scan::new(self.base.clone(), rows.clone()).batch_size(usize::MAX);
         let mut labels = Vec::with_capacity((rows.end - rows.start) as usize);
         for batch in scan.clone().columns(&self.key.paths).batches().await? {
             let (keys, first) = (self.key.of(&batch)?, rows.start + labels.len() as u64);

@@ -9,12 +9,15 @@ use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use arrow_array::RecordBatch;
-use arrow_ipc::reader::StreamReader;
+use arrow_buffer::Buffer;
+use arrow_ipc::reader::StreamDecoder;
 use arrow_ipc::writer::StreamWriter;
 
 use crate::{Error, Result};
 
 const HEADER: usize = 16;
+/// A batch may be a small slice of large arrays.
+const MOST_RESERVED: usize = 4 << 20;
 const NONE: u64 = u64::MAX;
 
 pub(super) struct Spill {
@@ -50,7 +53,10 @@ impl Spill {
     /// This blocks.
     pub(super) fn append(&self, range: usize, batch: &RecordBatch) -> Result<()> {
         self.attempt(|| {
-            let block = StreamWriter::try_new(vec![0; HEADER], batch.schema_ref());
+            let mut start =
+                Vec::with_capacity(HEADER + batch.get_array_memory_size().min(MOST_RESERVED));
+            start.resize(HEADER, 0);
+            let block = StreamWriter::try_new(start, batch.schema_ref());
             let block = block.and_then(|mut all| all.write(batch).and_then(|()| all.into_inner()));
             let mut block = block.map_err(io::Error::other)?;
             let (length, mut blocks) = ((block.len() - HEADER) as u64, self.blocks());
@@ -98,8 +104,8 @@ impl Spill {
     fn batch(&self, (start, length): (u64, u64)) -> io::Result<RecordBatch> {
         let mut stream = vec![0u8; length as usize];
         self.read_at(start, &mut stream)?;
-        let mut batches = StreamReader::try_new(&stream[..], None).map_err(io::Error::other)?;
-        batches.next().ok_or(io::ErrorKind::UnexpectedEof)?.map_err(io::Error::other)
+        let batch = StreamDecoder::new().decode(&mut Buffer::from_vec(stream));
+        Ok(batch.map_err(io::Error::other)?.ok_or(io::ErrorKind::UnexpectedEof)?)
     }
 
     fn read_at(&self, start: u64, bytes: &mut [u8]) -> io::Result<()> {
