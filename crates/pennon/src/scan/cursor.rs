@@ -12,8 +12,10 @@ use crate::index::SCATTERED_ROWS;
 use crate::tasks::workers;
 use crate::{Dataset, Result};
 
-/// The most rows in a part, and the decoded bytes that it aims not to exceed.
-const PART_ROWS: u64 = 1 << 16;
+/// The most rows in a batch, unless the caller sets that, and in a part of a local table.
+pub(super) const PART_ROWS: u64 = 1 << 16;
+/// The decoded bytes that a part aims not to exceed. It is the only bound in an object store, where
+/// each part takes a request for each column.
 const PART_BYTES: u64 = 16 << 20;
 /// Parts start at multiples of this where they can, so that no chunk is decoded for two of them.
 pub(super) const ALIGNED_ROWS: u64 = 4096;
@@ -22,7 +24,7 @@ const PIECE_BYTES: u64 = 1 << 20;
 /// Setting up a read of one column costs about as much as decoding this many bytes.
 const COLUMN_BYTES: u64 = 8 << 10;
 
-/// Physical rows of one fragment, which give one batch.
+/// Physical rows of one fragment, which are read together.
 #[derive(Clone)]
 pub(super) struct Part {
     pub(super) fragment: usize,
@@ -59,7 +61,7 @@ pub(super) struct Cursor {
     /// The last fragment, and the physical row at which the scan ends in it.
     last: (usize, u64),
     batch_size: Option<u64>,
-    /// A share of the scan that leaves enough parts for all workers.
+    /// A share of the scan that gives all workers as many parts, and at least two.
     fair_rows: u64,
     /// Starts small if the scan may end at any match, and doubles with each part.
     ramp_rows: u64,
@@ -72,12 +74,13 @@ impl Cursor {
         rows: Range<u64>,
         batch_size: Option<usize>,
     ) -> Result<Self> {
-        let dataset = &worker.dataset;
+        let (dataset, all, threads) =
+            (&worker.dataset, rows.end - rows.start, workers().max(1) as u64);
         let mut cursor = Self {
             current: None,
             last: (0, 0),
             batch_size: batch_size.map(|rows| rows as u64),
-            fair_rows: (rows.end - rows.start).div_ceil(2 * workers().max(1) as u64),
+            fair_rows: all.div_ceil(all.div_ceil(PART_ROWS * threads).max(2) * threads),
             ramp_rows: if worker.may_end_early() { ALIGNED_ROWS } else { u64::MAX },
         };
         if rows.is_empty() {
@@ -140,8 +143,11 @@ impl Cursor {
         }
         let current = self.current.as_mut()?;
         let row_bytes = worker.row_bytes(current.fragment);
-        let worthwhile = self.fair_rows.max(PIECE_BYTES / row_bytes).next_multiple_of(ALIGNED_ROWS);
-        let most = (PART_BYTES / row_bytes).min(worthwhile).min(self.ramp_rows).clamp(1, PART_ROWS);
+        let mut most = (PART_BYTES / row_bytes).min(self.ramp_rows).max(1);
+        if worker.dataset.store().is_local() {
+            let worthwhile = self.fair_rows.max(PIECE_BYTES / row_bytes);
+            most = most.min(worthwhile.next_multiple_of(ALIGNED_ROWS)).min(PART_ROWS);
+        }
         self.ramp_rows = self.ramp_rows.saturating_mul(2);
 
         let start = current.rows.start;

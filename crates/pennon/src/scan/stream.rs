@@ -11,7 +11,7 @@ use arrow_schema::SchemaRef;
 use futures::stream::{self, BoxStream, Stream, StreamExt};
 
 use super::costs::{Costs, ScanStats};
-use super::cursor::{Cursor, Part};
+use super::cursor::{Cursor, PART_ROWS, Part};
 use super::worker::{Outcome, Worker};
 use crate::Result;
 use crate::tasks::{Spawned, workers};
@@ -44,7 +44,7 @@ impl ScanStream {
             ready: VecDeque::new(),
             skip,
             limit,
-            batch_size: batch_size.unwrap_or(usize::MAX),
+            batch_size: batch_size.unwrap_or(PART_ROWS as usize),
             partitions,
         };
         let next =
