@@ -47,13 +47,15 @@ impl Reader {
 
     fn describe(file: &OpenFile) -> pennon_format::Result<Version> {
         let (reader, mut fragments) = (&file.reader, Vec::new());
-        let (schema, version) = (reader.schema()?, reader.version());
+        let (mut schema, version) = (reader.schema()?.clone(), reader.version());
+        // Row lineage is stored under negative ids, which no table's schema may have.
+        schema.number_from(0);
         if reader.num_rows() > 0 {
             let columns = Arc::new(FileColumns::in_order(version, &schema.column_owners(version)));
             let entry = DataFile::new("file", columns, file.file.size());
             fragments.push(Fragment::new(vec![entry], reader.num_rows())?);
         }
-        let create = Transaction::new(0, Operation::overwrite(schema.clone(), fragments));
+        let create = Transaction::new(0, Operation::overwrite(schema, fragments));
         let manifest = build_manifest(None, &create, &ManifestBuildConfig::new(SystemTime::now()))?;
         Ok(Version { manifest, naming: Naming::default(), bytes: Bytes::new() })
     }
