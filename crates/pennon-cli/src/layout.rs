@@ -107,7 +107,6 @@ pub(crate) struct Grid {
     indent: usize,
 }
 
-#[allow(dead_code)]
 impl Grid {
     /// No column is cut to less than this.
     const LEAST: usize = 4;

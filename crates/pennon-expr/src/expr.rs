@@ -141,6 +141,11 @@ impl Expr {
         &self.0.kind
     }
 
+    /// The name as it was written, if this is just a top-level column.
+    pub fn as_column(&self) -> Option<&str> {
+        if let Kind::Column(name, _) = self.kind() { Some(name) } else { None }
+    }
+
     pub(crate) fn args(&self) -> &[Expr] {
         &self.0.args
     }

@@ -42,6 +42,8 @@ pub(crate) struct Snapshot {
     /// Set if this is no table but a view of one file.
     pub(crate) lone_file: Option<Arc<OpenFile>>,
     schema: OnceLock<SchemaRef>,
+    /// The place of each top-level column.
+    places: OnceLock<foldhash::HashMap<String, usize>>,
 }
 
 impl Snapshot {
@@ -61,6 +63,7 @@ impl Snapshot {
             physical: OnceLock::new(),
             lone_file: None,
             schema: OnceLock::new(),
+            places: OnceLock::new(),
             store,
             session,
             version,
@@ -72,6 +75,14 @@ impl Dataset {
     /// `store` counts its I/O in `session`.
     pub(crate) fn new(store: &Store, session: &Session, version: Version) -> Self {
         Self(Arc::new(Snapshot::new(store.clone(), session.clone(), version)))
+    }
+
+    /// The top-level field of this name.
+    pub(crate) fn column(&self, name: &str) -> Option<&pennon_format::Field> {
+        let fields = &self.manifest().schema().fields;
+        let places =
+            || fields.iter().enumerate().rev().map(|(at, it)| (it.name.clone(), at)).collect();
+        Some(&fields[*self.0.places.get_or_init(places).get(name)?])
     }
 
     /// Opens the latest version of a table, or another with [`Open::version`].

@@ -40,6 +40,7 @@ mod lineage;
 mod location;
 mod merge;
 mod modify;
+mod names;
 mod progress;
 mod read;
 mod recluster;

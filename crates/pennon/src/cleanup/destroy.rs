@@ -1,5 +1,6 @@
 //! Removes a whole table.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 
@@ -30,8 +31,10 @@ impl Dataset {
                 "{store}: nothing was removed, since no table's manifest can be read here"
             )));
         };
-        remove(&store, others).await?;
-        remove(&store, files.into_iter().filter(|path| *path != proof).collect()).await?;
+        let (older, rest) =
+            files.into_iter().filter(|path| *path != proof).partition(|path| others.contains(path));
+        remove(&store, older).await?;
+        remove(&store, rest).await?;
         store.delete(&proof).await?;
         if store.is_local() {
             unblock(move || remove_empty_folders(Path::new(&store.to_string()))).await;
@@ -41,7 +44,7 @@ impl Dataset {
 }
 
 /// The paths of all other manifests, and of the newest that proves this to be a table.
-async fn manifests(store: &Store) -> Result<Option<(Vec<String>, String)>> {
+async fn manifests(store: &Store) -> Result<Option<(HashSet<String>, String)>> {
     let Some(History { naming, versions }) = History::list(store).await? else { return Ok(None) };
     for &number in versions.iter().rev() {
         match Version::load(store, naming, number).await {

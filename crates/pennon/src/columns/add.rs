@@ -16,6 +16,7 @@ use super::files::{Batches, ColumnFiles, batches};
 use super::join::Join;
 use super::{ColumnsChanged, tree};
 use crate::commit::{Change, Retries};
+use crate::names;
 use crate::write::Shape;
 use crate::{Dataset, Error, Expression, Result, Scan, Source};
 
@@ -251,7 +252,8 @@ impl Plan {
         in_order: bool,
         values: impl Fn(crate::Fragment) -> Batches + Send + Sync + 'static,
     ) -> Result<Vec<Fragment>> {
-        let whole = |new: &Field| self.schema.field(&new.name).cloned();
+        let all = names::by_name(&self.schema.fields);
+        let whole = |new: &Field| all.get(&*new.name).copied().cloned();
         let fields: Vec<_> = self.shape.schema.fields.iter().filter_map(whole).collect();
         let is_old = fields.iter().map(|field| field.id.0 < self.first_id).collect();
         let files = ColumnFiles::new(&self.change, fields).await?;

@@ -8,6 +8,7 @@ use pennon_table::{DataFile, Fragment, Operation, Transaction};
 use super::retry::pause;
 use super::{Commit, Litter, Retries};
 use crate::history::History;
+use crate::names;
 use crate::write::{FileSettings, Limits, Shape, fragments};
 use crate::{Dataset, Error, Result, Source};
 
@@ -100,8 +101,8 @@ impl Change {
         rows: Source,
         expected: u32,
     ) -> Result<DataFile> {
-        if let Some(field) = fields.iter().find(|f| rows.schema().fields().find(&f.name).is_none())
-        {
+        let given = names::places(rows.schema().fields());
+        if let Some(field) = fields.iter().find(|field| !given.contains_key(&*field.name)) {
             return Err(Error::invalid(format_args!("the data lacks column {:?}", field.name)));
         }
         let schema = Schema { fields: fields.to_vec(), metadata: Default::default() };

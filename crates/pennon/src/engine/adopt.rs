@@ -16,7 +16,7 @@ impl Dataset {
         let (store, path) = (self.store().clone(), format!("{DATA_DIR}/{name}"));
         let file = OpenFile::open(Arc::new(Key { store, path, owner: String::new() }), None, None);
         let file = file.await?;
-        let ours = |theirs: &Field| match self.stored_schema().field(&theirs.name) {
+        let ours = |theirs: &Field| match self.column(&theirs.name) {
             Some(ours) if alike(ours, theirs) => Ok(ours.clone()),
             Some(_) => Err(Error::invalid(format_args!(
                 "{name}: the column {:?} has another type in the table",

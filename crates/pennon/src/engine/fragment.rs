@@ -14,6 +14,7 @@ use roaring::RoaringBitmap;
 use super::FragmentRecord;
 use crate::commit::{Change, RowSet};
 use crate::modify::{assign, matching_rows};
+use crate::names;
 use crate::read::batch_of;
 use crate::{Error, Expression, Fragment, Result, Source};
 
@@ -137,9 +138,10 @@ impl Fragment {
 type Rows = BoxStream<'static, Result<RecordBatch>>;
 
 fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let given = names::columns(batch);
     let columns = schema.fields().iter().map(|field| {
         let lacking = || Error::invalid(format_args!("a batch lacks column {:?}", field.name()));
-        assign(batch.column_by_name(field.name()).ok_or_else(lacking)?, field)
+        assign(given.get(field.name().as_str()).ok_or_else(lacking)?, field)
     });
     batch_of(schema, columns.collect::<Result<_>>()?, batch.num_rows()).map_err(Error::invalid)
 }

@@ -10,6 +10,7 @@ use super::DeltaStream;
 use super::diff::{Side, Stretch};
 use super::evolve::{Ancestry, convert};
 use super::find::Place;
+use crate::names;
 use crate::read::{SYSTEM_COLUMNS, batch_of};
 use crate::{Dataset, Error, Result};
 
@@ -114,9 +115,9 @@ impl Images {
     }
 
     fn conform(&self, read: &RecordBatch, change: &str) -> Result<RecordBatch> {
-        let rows = read.num_rows();
+        let (rows, arrays) = (read.num_rows(), names::columns(read));
         let column = |(name, field): (&Option<String>, &Arc<Field>)| {
-            let Some(array) = name.as_ref().and_then(|name| read.column_by_name(name)) else {
+            let Some(array) = name.as_deref().and_then(|name| arrays.get(name)) else {
                 return Ok(new_null_array(field.data_type(), rows));
             };
             let mut path = vec![field.name().clone()];

@@ -13,6 +13,7 @@ use pennon_format::{Field, FieldId};
 use pennon_table::Manifest;
 
 use crate::history::{History, Version};
+use crate::names;
 use crate::{Dataset, Result};
 
 /// For the path of each field of the later version, the name of the earlier field that it
@@ -22,8 +23,10 @@ pub(super) struct Ancestry(HashMap<Vec<String>, String>);
 impl Ancestry {
     /// A field continues the one that it was renamed from, or else its namesake.
     pub(super) async fn trace(old: &Dataset, new: &Dataset) -> Result<Self> {
+        let before: HashMap<_, _> =
+            old.manifest().schema().walk().map(|it| (it.id, &it.name)).collect();
         let mut renamed: Vec<FieldId> = (new.manifest().schema().walk())
-            .filter(|field| name_of(old.manifest(), field.id).is_some_and(|n| n != field.name))
+            .filter(|field| before.get(&field.id).is_some_and(|name| **name != field.name))
             .map(|field| field.id)
             .collect();
         if !renamed.is_empty() {
@@ -46,11 +49,14 @@ impl Ancestry {
     }
 
     fn add(&mut self, old: &[Field], new: &[Field], above: &[String], renamed: &[FieldId]) {
+        let namesakes = names::by_name(old);
         for field in new {
-            let former = old.iter().find(|old| match renamed.contains(&field.id) {
-                true => old.id == field.id,
-                false => old.name == field.name && !renamed.contains(&old.id),
-            });
+            let former = match renamed.contains(&field.id) {
+                true => old.iter().find(|old| old.id == field.id),
+                false => {
+                    namesakes.get(&*field.name).copied().filter(|old| !renamed.contains(&old.id))
+                }
+            };
             if let Some(former) = former {
                 let path = [above, std::slice::from_ref(&field.name)].concat();
                 self.add(&former.children, &field.children, &path, renamed);

@@ -13,6 +13,7 @@ use super::join::Pair;
 use super::plan::Plan;
 use super::rows::{sources, updated};
 use crate::commit::Change;
+use crate::names;
 use crate::read::{batch_of, concat};
 use crate::{Dataset, Error, Fragment, Result, Source};
 
@@ -33,8 +34,9 @@ impl Plan {
 
     /// The table's columns that the source has any part of, except those that are keys.
     fn rewritten(&self, table: &Dataset) -> Vec<Field> {
+        let given = names::by_name(&self.given.fields);
         let changes = |field: &&Field| {
-            self.given.field(&field.name).is_some() && !self.key.fields.contains(&field.id)
+            given.contains_key(&*field.name) && !self.key.fields.contains(&field.id)
         };
         table.manifest().schema().fields.iter().filter(changes).cloned().collect()
     }

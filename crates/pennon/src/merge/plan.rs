@@ -1,5 +1,7 @@
 //! What stays the same from try to try: the settings, the source and its keys.
 
+use std::collections::HashSet;
+
 use futures::TryStreamExt;
 use pennon_expr::Expr;
 use pennon_format::{Field, Schema};
@@ -10,6 +12,7 @@ use super::key::{Extent, Key};
 use super::spool::Spool;
 use super::{Matched, MergeMode, Missing, Settings};
 use crate::commit::Change;
+use crate::names;
 use crate::write::Shape;
 use crate::{Dataset, Error, Result, Source};
 
@@ -70,8 +73,9 @@ impl Plan {
 
     /// Refuses a later version in which a column of the source is no longer what it was.
     pub(super) fn check_columns(&self, table: &Dataset) -> Result<()> {
-        let schema = table.manifest().schema();
-        let stays = |given: &Field| schema.walk().any(|f| f.id == given.id && f.name == given.name);
+        let now: HashSet<_> =
+            table.manifest().schema().walk().map(|it| (it.id, &it.name)).collect();
+        let stays = |given: &Field| now.contains(&(given.id, &given.name));
         let Some(gone) = self.given.walk().find(|given| !stays(given)) else { return Ok(()) };
         let reason = format!("column {:?} was altered or dropped during the merge", gone.name);
         Err(Error::conflict(table.store(), reason, false))
@@ -85,8 +89,9 @@ impl Plan {
 
     /// The table's columns that the source lacks, or lacks members of.
     pub(super) fn incomplete<'a>(&self, table: &'a Dataset) -> Vec<&'a Field> {
+        let given = names::by_name(&self.given.fields);
         let is_whole = |field: &Field| {
-            self.given.field(&field.name).is_some_and(|f| f.walk().count() == field.walk().count())
+            given.get(&*field.name).is_some_and(|f| f.walk().count() == field.walk().count())
         };
         table.manifest().schema().fields.iter().filter(|field| !is_whole(field)).collect()
     }
@@ -126,8 +131,9 @@ impl Settings {
 
 /// Makes nullable what `given` lacks. Only a row that is inserted needs it, which is checked later.
 fn relax(table: &mut [Field], given: &arrow_schema::Fields) {
+    let places = names::places(given);
     for field in table {
-        match given.find(&field.name).map(|(_, given)| given.data_type()) {
+        match places.get(&*field.name).map(|&place| given[place].data_type()) {
             Some(arrow_schema::DataType::Struct(members)) => relax(&mut field.children, members),
             Some(_) => {}
             None => field.nullable = true,
@@ -137,8 +143,11 @@ fn relax(table: &mut [Field], given: &arrow_schema::Fields) {
 
 /// An updated row keeps the members that the source lacks, which has no meaning inside a list.
 fn check_items(given: &[Field], table: &[Field]) -> Result<()> {
+    let given = names::by_name(given);
     for stored in table {
-        let Some(given) = given.iter().find(|given| given.id == stored.id) else { continue };
+        let Some(given) = given.get(&*stored.name).filter(|it| it.id == stored.id) else {
+            continue;
+        };
         if stored.logical_type == "struct" {
             check_items(&given.children, &stored.children)?;
         } else if given.walk().count() != stored.walk().count() {

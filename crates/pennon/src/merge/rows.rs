@@ -12,6 +12,7 @@ use super::join::{Pair, addresses, last};
 use super::plan::Plan;
 use super::spool::{Pieces, Spool};
 use crate::commit::Change;
+use crate::names;
 use crate::read::{ROW_ID, batch_of};
 use crate::{Dataset, Error, Result, Source};
 
@@ -112,9 +113,10 @@ pub(super) fn updated(
     old: &RecordBatch,
     new: &RecordBatch,
 ) -> Result<RecordBatch> {
+    let (before, after) = (names::columns(old), names::columns(new));
     let column = |field: &FieldRef| {
-        let name = field.name();
-        either(field, old.column_by_name(name), new.column_by_name(name))
+        let name = field.name().as_str();
+        either(field, before.get(name).copied(), after.get(name).copied())
             .map_err(|error| Error::invalid(format_args!("column {name:?}: {error}")))
     };
     let columns = schema.fields().iter().map(column).collect::<Result<_>>()?;
@@ -133,12 +135,13 @@ fn either(
     let (old, new) = (old.as_struct(), new.as_struct());
     // What lies under a null struct is no value, and must not become one.
     let hidden = old.nulls().map(|nulls| BooleanArray::new(!nulls.inner(), None));
+    let (before, after) = (names::members(old), names::members(new));
     let member = |member: &FieldRef| {
-        let before = match (old.column_by_name(member.name()), &hidden) {
+        let before = match (before.get(member.name().as_str()).copied(), &hidden) {
             (Some(before), Some(hidden)) => Some(arrow_select::nullif::nullif(before, hidden)?),
             (before, _) => before.cloned(),
         };
-        either(member, before.as_ref(), new.column_by_name(member.name()))
+        either(member, before.as_ref(), after.get(member.name().as_str()).copied())
     };
     let arrays = members.iter().map(member).collect::<Result<_, _>>()?;
     let nulls = new.nulls().cloned();

@@ -5,10 +5,11 @@
 use std::sync::Arc;
 
 use pennon_file::FieldPlan;
-use pennon_format::{Field, FieldId, FieldShape, Result, Schema};
+use pennon_format::{Field, FieldId, FieldShape, Result};
 use pennon_table::{FileColumns, Fragment, LineageColumn};
 
 use super::columns::Column;
+use crate::Dataset;
 
 pub(super) struct Binding {
     layout: Vec<Arc<FileColumns>>,
@@ -29,7 +30,7 @@ pub(super) enum Supply {
 }
 
 impl Binding {
-    pub(super) fn new(columns: &[Column], table: &Schema, fragment: &Fragment) -> Result<Self> {
+    pub(super) fn new(columns: &[Column], table: &Dataset, fragment: &Fragment) -> Result<Self> {
         let layout: Vec<_> = fragment.files().iter().map(|file| file.columns().clone()).collect();
         let (mut files, mut supplies, mut is_plain) = (Vec::new(), Vec::new(), true);
         for column in columns {
@@ -46,7 +47,7 @@ impl Binding {
             let field = match whole_in {
                 Some(_) => field,
                 None => {
-                    let full = table.fields.iter().find(|full| full.id == field.id);
+                    let full = table.column(&field.name).filter(|full| full.id == field.id);
                     witnessed = with_witnesses(field, full.unwrap_or(field), &layout);
                     is_plain = false;
                     &witnessed

@@ -1,6 +1,6 @@
 //! The top-level fields that a read needs, each cut down to the members that it needs.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow_schema::{DataType, SchemaRef};
@@ -24,6 +24,8 @@ const VARYING_BYTES: u64 = 16;
 pub(crate) struct Leaves<'a> {
     dataset: &'a Dataset,
     tops: Vec<Top<'a>>,
+    /// Where in `tops` each name is.
+    places: HashMap<&'a str, usize>,
     /// Fields that are needed with all that lies below them.
     whole: HashSet<FieldId>,
 }
@@ -33,6 +35,16 @@ enum Top<'a> {
     Stored(&'a Field),
     Address(&'static str),
     Lineage(LineageColumn),
+}
+
+impl<'a> Top<'a> {
+    fn name(self) -> &'a str {
+        match self {
+            Self::Stored(field) => &field.name,
+            Self::Address(name) => name,
+            Self::Lineage(column) => column.name(),
+        }
+    }
 }
 
 /// One column that is read.
@@ -57,33 +69,28 @@ pub(crate) struct Columns {
 
 impl<'a> Leaves<'a> {
     pub(crate) fn new(dataset: &'a Dataset) -> Self {
-        Self { dataset, tops: Vec::new(), whole: HashSet::new() }
+        Self { dataset, tops: Vec::new(), places: HashMap::new(), whole: HashSet::new() }
     }
 
     /// Asks for the field at `path`, and gives the place of its top-level column.
     pub(crate) fn add(&mut self, path: &[String]) -> Result<usize> {
-        let fields = &self.dataset.manifest().schema().fields;
-        let stored = fields.iter().any(|field| field.name == path[0]);
-        let top = match SYSTEM_COLUMNS.into_iter().find(|name| !stored && path == [*name]) {
+        let stored = self.dataset.column(&path[0]);
+        let top = match SYSTEM_COLUMNS.into_iter().find(|name| stored.is_none() && path == [*name])
+        {
             Some(name) => match LineageColumn::ALL.into_iter().find(|each| each.name() == name) {
                 Some(column) if self.dataset.has_stable_row_ids() => Top::Lineage(column),
                 None | Some(LineageColumn::RowId) => Top::Address(name),
                 Some(_) => return Err(self.dataset.needs_stable_row_ids(name)),
             },
             None => {
-                let chain = resolve(fields, path)?;
+                let all = &self.dataset.manifest().schema().fields;
+                let chain = resolve(stored.map_or(all, std::slice::from_ref), path)?;
                 let end = chain.iter().find(|field| field.shape() == FieldShape::Leaf);
                 self.whole.insert(end.unwrap_or(&chain[chain.len() - 1]).id);
                 Top::Stored(chain[0])
             }
         };
-        let known = self.tops.iter().position(|known| match (known, top) {
-            (Top::Stored(known), Top::Stored(top)) => known.id == top.id,
-            (Top::Address(known), Top::Address(top)) => *known == top,
-            (Top::Lineage(known), Top::Lineage(top)) => *known == top,
-            _ => false,
-        });
-        Ok(known.unwrap_or_else(|| {
+        Ok(*self.places.entry(top.name()).or_insert_with(|| {
             self.tops.push(top);
             self.tops.len() - 1
         }))
@@ -99,6 +106,7 @@ impl<'a> Leaves<'a> {
         let fields = &self.dataset.manifest().schema().fields;
         self.whole.extend(fields.iter().map(|field| field.id));
         self.tops.extend(fields.iter().map(Top::Stored));
+        self.places.extend(self.tops.iter().map(|top| top.name()).zip(0..));
     }
 
     pub(crate) fn finish(self) -> Result<Columns> {
@@ -171,7 +179,7 @@ impl Columns {
                 sum(types.map(|data_type| width(&data_type, &mut false)))
             }
         });
-        let metadata: std::collections::HashMap<_, _> = (table.metadata.iter())
+        let metadata: HashMap<_, _> = (table.metadata.iter())
             .map(|(key, value)| (key.clone(), String::from_utf8_lossy(value).into_owned()))
             .collect();
         let schema = Arc::new(arrow_schema::Schema::new_with_metadata(fields, metadata));
@@ -197,10 +205,9 @@ impl Columns {
         if let Some(binding) = bindings.iter().rev().find(|binding| binding.fits(fragment)) {
             return Ok(binding.clone());
         }
-        let binding =
-            Binding::new(&self.columns, dataset.manifest().schema(), fragment).map_err(|e| {
-                e.within(format_args!("{}: fragment {}", dataset.store(), fragment.id()))
-            })?;
+        let binding = Binding::new(&self.columns, dataset, fragment).map_err(|e| {
+            e.within(format_args!("{}: fragment {}", dataset.store(), fragment.id()))
+        })?;
         bindings.push(Arc::new(binding));
         Ok(bindings[bindings.len() - 1].clone())
     }

@@ -130,7 +130,14 @@ impl Projection {
             Choice::Computed(columns) => {
                 let (requests, scope) = (requests.insert(Vec::new()), scope(dataset));
                 for (name, expression) in columns {
-                    let value = Bound::bind(&expression.to_tree()?, &scope)?;
+                    let tree = expression.to_tree()?;
+                    // An update keeps most columns as they are, and binding searches for each.
+                    if let Some(kept) = tree.as_column().filter(|it| dataset.column(it).is_some()) {
+                        let place = leaves.add(&[kept.into()])?;
+                        requests.push((name.clone(), Request::Path(place, Vec::new())));
+                        continue;
+                    }
+                    let value = Bound::bind(&tree, &scope)?;
                     for path in value.columns() {
                         leaves.add(path.names())?;
                     }
@@ -214,7 +221,7 @@ fn flatten(read: &Schema, column: usize, path: &[String], name: String) -> Resul
 
 /// Splits a name at the dots that are outside backticks. A top-level column's own name wins.
 pub(crate) fn parse_path(dataset: &Dataset, name: &str) -> Result<Vec<String>> {
-    if dataset.manifest().schema().field(name).is_some() {
+    if dataset.column(name).is_some() {
         return Ok(vec![name.into()]);
     }
     let (mut path, mut part, mut quoted) = (Vec::new(), String::new(), false);

@@ -11,6 +11,7 @@ use arrow_schema::{ArrowError, DataType, FieldRef, SchemaRef};
 use pennon_file::storable;
 use pennon_format::{Field, FieldShape, FileVersion, Schema, unknown_column};
 
+use crate::names;
 use crate::read::{ROW_ADDRESS, ROW_ID, batch_of};
 use crate::{Error, Result};
 
@@ -84,8 +85,8 @@ impl Shape {
             return Err(Error::invalid("the data has no columns"));
         }
         let fields = match_members(given, &table.fields, "")?;
-        let place = |field: &Field| given.iter().position(|given| given.name == field.name);
-        let places = fields.iter().filter_map(place).collect();
+        let places = names::places(shape.storable.fields());
+        let places = fields.iter().filter_map(|field| places.get(&*field.name).copied()).collect();
         shape.schema = Schema { fields, metadata: table.metadata.clone() };
         shape.matched =
             Some(Arc::new(Matched { schema: Arc::new(shape.schema.to_arrow()?), places }));
@@ -144,7 +145,8 @@ fn alike_types(a: &DataType, b: &DataType) -> bool {
 
 /// The table's fields that `given` supplies, in the table's order. `above` is their parent's path.
 fn match_members(given: &[Field], table: &[Field], above: &str) -> Result<Vec<Field>> {
-    if let Some(extra) = given.iter().find(|given| table.iter().all(|f| f.name != given.name)) {
+    let (stored, supplied) = (names::by_name(table), names::by_name(given));
+    if let Some(extra) = given.iter().find(|given| !stored.contains_key(&*given.name)) {
         let known: Vec<_> = table.iter().map(|field| format!("{above}{}", field.name)).collect();
         let message = unknown_column(&format!("{above}{}", extra.name), known.iter().map(|n| &**n));
         return Err(Error::invalid(format_args!("the table has {message}")));
@@ -152,7 +154,7 @@ fn match_members(given: &[Field], table: &[Field], above: &str) -> Result<Vec<Fi
     let mut matched = Vec::new();
     for field in table {
         let path = format!("{above}{}", field.name);
-        match given.iter().find(|given| given.name == field.name) {
+        match supplied.get(&*field.name) {
             Some(given) => matched.push(match_field(given, field, &path)?),
             None if field.nullable => {}
             None => {
@@ -215,8 +217,9 @@ fn conform(array: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, ArrowError> 
         _ if array.data_type() == wanted => array.clone(),
         _ if array.data_type().is_null() => new_null_array(wanted, array.len()),
         DataType::Struct(members) => {
+            let given = names::members(array.as_struct());
             let member = |member: &FieldRef| {
-                let given = array.as_struct().column_by_name(member.name());
+                let given = given.get(member.name().as_str());
                 let missing = || ArrowError::SchemaError(format!("{:?} is missing", member.name()));
                 conform(given.ok_or_else(missing)?, member.data_type())
             };

@@ -1,6 +1,7 @@
 //! The rows to write, in whatever form the caller has them.
 
 use std::fmt;
+use std::task::Poll;
 
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::{Schema, SchemaRef};
@@ -12,7 +13,7 @@ use crate::{Error, Result, ScanStream};
 /// Small batches are handed from thread to thread in groups of up to this size.
 const GROUP_BYTES: usize = 8 << 20;
 const GROUP_BATCHES: usize = 1024;
-/// A stream's batches cannot be weighed before they are taken, so fewer make a group.
+/// A stream may block between its batches, and an error in them should not wait for many more.
 const STREAM_GROUP_BATCHES: usize = 4;
 
 /// Rows to write. A [`RecordBatch`] and a [`ScanStream`] convert with `into()`.
@@ -54,7 +55,18 @@ impl Source {
         schema: SchemaRef,
         batches: impl Stream<Item = Result<RecordBatch>> + Send + 'static,
     ) -> Self {
-        let groups = batches.ready_chunks(STREAM_GROUP_BATCHES).map(Result::from_iter);
+        let mut batches = Box::pin(batches.fuse());
+        let groups = stream::poll_fn(move |context| {
+            let mut group = Group::default();
+            while !group.is_full(STREAM_GROUP_BATCHES) {
+                match batches.poll_next_unpin(context)? {
+                    Poll::Ready(Some(batch)) => group.push(batch),
+                    rest if group.batches.is_empty() => return rest.map(|_| None),
+                    _ => break,
+                }
+            }
+            Poll::Ready(Some(Ok(group.batches)))
+        });
         Self { schema, groups: groups.boxed() }
     }
 
@@ -78,16 +90,31 @@ impl Source {
     }
 }
 
+#[derive(Default)]
+struct Group {
+    batches: Vec<RecordBatch>,
+    bytes: usize,
+}
+
+impl Group {
+    fn is_full(&self, most: usize) -> bool {
+        self.bytes >= GROUP_BYTES || self.batches.len() >= most
+    }
+
+    fn push(&mut self, batch: RecordBatch) {
+        self.bytes += batch.get_array_memory_size();
+        self.batches.push(batch);
+    }
+}
+
 /// The next batches, and the reader unless it has ended.
 fn read_group<R: RecordBatchReader>(mut reader: R) -> Result<(Vec<RecordBatch>, Option<R>)> {
-    let (mut group, mut bytes) = (Vec::new(), 0);
-    while bytes < GROUP_BYTES && group.len() < GROUP_BATCHES {
-        let Some(batch) = reader.next() else { return Ok((group, None)) };
-        let batch = batch.map_err(|error| Error::Input { source: error.into() })?;
-        bytes += batch.get_array_memory_size();
-        group.push(batch);
+    let mut group = Group::default();
+    while !group.is_full(GROUP_BATCHES) {
+        let Some(batch) = reader.next() else { return Ok((group.batches, None)) };
+        group.push(batch.map_err(|error| Error::Input { source: error.into() })?);
     }
-    Ok((group, Some(reader)))
+    Ok((group.batches, Some(reader)))
 }
 
 impl From<RecordBatch> for Source {

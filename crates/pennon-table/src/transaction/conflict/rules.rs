@@ -321,7 +321,8 @@ fn ids<'a>(fragments: impl IntoIterator<Item = &'a DataFragment>) -> impl Iterat
 }
 
 fn dropped(mut ours: impl Iterator<Item = FieldId>, theirs: &op::Project) -> Option<FieldId> {
-    ours.find(|id| theirs.schema.iter().all(|field| field.id != id.0))
+    let kept: BTreeSet<_> = theirs.schema.iter().map(|field| field.id).collect();
+    ours.find(|id| !kept.contains(&id.0))
 }
 
 /// Whether the same files hold the table's fields. Lineage may have moved between files.
