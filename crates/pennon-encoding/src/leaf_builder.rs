@@ -3,6 +3,7 @@
 use arrow_array::ArrayRef;
 use arrow_schema::DataType;
 use pennon_format::Result;
+use smallvec::SmallVec;
 
 use crate::LeafPath;
 use crate::codec::Scratch;
@@ -16,7 +17,7 @@ pub struct LeafBuilder<'a> {
     pub(crate) values: Values,
     /// For a column of Arrow dictionaries. `values` then only passes through.
     keys: Option<Keys>,
-    shapes: Vec<ShapeBuilder>,
+    shapes: SmallVec<[ShapeBuilder; 1]>,
     /// Of the page in hand.
     pub(crate) rep: Levels,
     pub(crate) def: Levels,
@@ -70,9 +71,9 @@ impl<'a> LeafBuilder<'a> {
 
     /// The array, with the shapes of the fields around it.
     pub fn finish(self) -> Result<Leaf> {
-        let mut outer =
-            self.shapes.into_iter().map(ShapeBuilder::finish).collect::<Vec<_>>().into_iter();
-        let nulls = outer.next().and_then(|own| own.nulls);
+        let mut shapes = self.shapes.into_iter().map(ShapeBuilder::finish);
+        let nulls = shapes.next().and_then(|own| own.nulls);
+        let outer = shapes.collect::<Vec<_>>().into_iter();
         let array = match self.keys {
             Some(keys) => keys.finish(&self.path.data_type, nulls)?,
             None => self.values.finish(&self.path.data_type, nulls)?,

@@ -10,7 +10,7 @@ use prost::Message;
 
 use crate::constant::ConstantPlan;
 use crate::fullzip::FullZipPlan;
-use crate::miniblock::{ChunkInstruction, MiniBlockPlan};
+use crate::miniblock::{Instructions, MiniBlockPlan};
 use crate::{LeafBuilder, LeafPath};
 
 /// A page that is ready to be stored.
@@ -175,7 +175,7 @@ impl DeepSizeOf for Plan {
 #[derive(Debug, Default)]
 pub struct Schedule {
     rows: u64,
-    chunks: Vec<ChunkInstruction>,
+    chunks: Instructions,
     ranges: Vec<Range<u64>>,
 }
 
@@ -196,9 +196,9 @@ impl PagePlan {
             Plan::MiniBlock(plan) => (plan.schedule(rows, wanted), Vec::new()),
             Plan::FullZip(plan) => {
                 wanted.extend(rows.map(|rows| plan.locate(rows)));
-                (Vec::new(), Vec::new())
+                (Instructions::new(), Vec::new())
             }
-            Plan::Constant(_) => (Vec::new(), rows.collect()),
+            Plan::Constant(_) => (Instructions::new(), rows.collect()),
         };
         Schedule { rows: count, chunks, ranges }
     }

@@ -6,6 +6,7 @@ use arrow_array::ArrayRef;
 use deepsize::DeepSizeOf;
 use pennon_encoding::{BufferRange, LeafBuilder, PageLayout, PagePlan, Schedule};
 use pennon_format::{ByteRange, Error, Fetched, Result, Step, Task, ensure_intact};
+use smallvec::SmallVec;
 
 use crate::FileReader;
 use crate::column::Page;
@@ -171,8 +172,8 @@ fn verified<'a>(
     page: &Page,
     wanted: &[BufferRange],
     fetched: &[Fetched<'a>],
-) -> Result<Vec<Fetched<'a>>> {
-    let mut checked = Vec::with_capacity(wanted.len());
+) -> Result<SmallVec<[Fetched<'a>; 2]>> {
+    let mut checked = SmallVec::with_capacity(wanted.len());
     for (wanted, fetched) in wanted.iter().zip(fetched) {
         checked.push(page.verify(wanted, fetched)?);
     }

@@ -14,6 +14,8 @@ pub(super) struct ShortText {
     /// Each has an item at its start, and the item's length in its last byte.
     places: Vec<u8>,
     longest: usize,
+    /// Whether all are that long, as codes are.
+    is_even: bool,
 }
 
 impl ShortText {
@@ -29,7 +31,8 @@ impl ShortText {
             place[..item.len()].copy_from_slice(item);
             place[size - 1] = item.len() as u8;
         }
-        Some(Self { places, longest })
+        let is_even = items.slice(0..items.len()).len() == longest * items.len();
+        Some(Self { places, longest, is_even })
     }
 
     pub(super) fn memory_size(&self) -> usize {
@@ -54,13 +57,22 @@ impl ShortText {
         let most = grown(end, indices.len() * self.longest + SIZE)?;
         out.reserve(indices.len(), most - end)?;
         out.bytes.resize(most, 0);
-        let (bytes, count) = (&mut out.bytes[..], out.ends.len());
-        out.ends.resize(count + indices.len(), 0);
-        for (index, out_end) in indices.iter().zip(&mut out.ends[count..]) {
-            let place = &places[index.as_usize()];
-            bytes[end..end + SIZE].copy_from_slice(place);
-            end += usize::from(place[SIZE - 1]);
-            *out_end = end as i32;
+        let (bytes, count, len) = (&mut out.bytes[..], out.ends.len(), self.longest);
+        if self.is_even {
+            let (first, step) = (end as i32, len as i32);
+            out.ends.extend((1..indices.len() as i32 + 1).map(|nth| first + nth * step));
+            for index in indices {
+                bytes[end..end + SIZE].copy_from_slice(&places[index.as_usize()]);
+                end += len;
+            }
+        } else {
+            out.ends.resize(count + indices.len(), 0);
+            for (index, out_end) in indices.iter().zip(&mut out.ends[count..]) {
+                let place = &places[index.as_usize()];
+                bytes[end..end + SIZE].copy_from_slice(place);
+                end += usize::from(place[SIZE - 1]);
+                *out_end = end as i32;
+            }
         }
         out.bytes.truncate(end);
         Ok(())

@@ -14,6 +14,6 @@ mod write;
 
 pub use self::index::{ItemCounts, MiniBlockChunkIndex, RowMapping};
 pub(crate) use self::read::MiniBlockPlan;
-pub(crate) use self::schedule::ChunkInstruction;
+pub(crate) use self::schedule::Instructions;
 pub(crate) use self::verify::verify;
 pub(crate) use self::write::{MiniBlockValues, encode};

@@ -6,10 +6,11 @@ use std::slice::from_ref;
 use deepsize::{Context, DeepSizeOf};
 use pennon_format::pb::encodings21 as pb;
 use pennon_format::{Error, Fetched, Result, ensure_intact};
+use smallvec::SmallVec;
 
+use super::MiniBlockChunkIndex;
 use super::chunk::{Chunk, Frame};
-use super::schedule::schedule;
-use super::{ChunkInstruction, MiniBlockChunkIndex};
+use super::schedule::{ChunkInstruction, Instructions, schedule};
 use crate::codec::{Codec, Scratch, rle};
 use crate::dictionary::Dictionary;
 use crate::leaf_builder::Levels;
@@ -48,7 +49,7 @@ impl DeepSizeOf for MiniBlockPlan {
 /// Room that one page's chunks share.
 struct Work {
     /// The wanted slots of the chunk in hand.
-    slots: Vec<Range<usize>>,
+    slots: SmallVec<[Range<usize>; 2]>,
     rep: Levels,
     def: Levels,
     indices: Option<Values>,
@@ -116,7 +117,7 @@ impl MiniBlockPlan {
         &self,
         rows: impl Iterator<Item = Range<u64>>,
         wanted: &mut Vec<BufferRange>,
-    ) -> Vec<ChunkInstruction> {
+    ) -> Instructions {
         let instructions = schedule(&self.index, rows);
         wanted.extend(runs(&instructions).map(|run| {
             let (first, last) = (run[0].chunk, run[run.len() - 1].chunk);
@@ -136,7 +137,8 @@ impl MiniBlockPlan {
     ) -> Result<()> {
         let indices =
             self.dictionary.as_ref().map(|(_, width)| Values::Fixed(FixedValues::new(*width)));
-        let mut work = Work { slots: Vec::new(), rep: Levels::new(), def: Levels::new(), indices };
+        let mut work =
+            Work { slots: SmallVec::new(), rep: Levels::new(), def: Levels::new(), indices };
         if self.rep.is_some() {
             let share = |wanted: &ChunkInstruction| {
                 let (items, rows) = (

@@ -2,7 +2,12 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use super::MiniBlockChunkIndex;
+
+/// A read of one row seldom has more than one, which then needs no allocation.
+pub(crate) type Instructions = SmallVec<[ChunkInstruction; 1]>;
 
 /// One unbroken run of a chunk's entries.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,8 +24,8 @@ pub(crate) struct ChunkInstruction {
 pub(super) fn schedule(
     index: &MiniBlockChunkIndex,
     ranges: impl Iterator<Item = Range<u64>>,
-) -> Vec<ChunkInstruction> {
-    let mut instructions = Vec::with_capacity(ranges.size_hint().1.unwrap_or(0));
+) -> Instructions {
+    let mut instructions = Instructions::with_capacity(ranges.size_hint().1.unwrap_or(0));
     for Range { start: mut row, end } in ranges.filter(|rows| !rows.is_empty()) {
         let (mut chunk, mut preamble) = (index.find_chunk(row), false);
         while row < end || preamble {

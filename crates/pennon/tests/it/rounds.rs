@@ -194,3 +194,17 @@ async fn a_slow_attempt_lists_again() {
     let lost = append.await.unwrap();
     assert!(matches!(lost, Err(Error::Conflict { retryable: true, .. })), "{lost:?}");
 }
+
+#[tokio::test]
+async fn a_warm_scan_reads_a_fragment_of_several_batches_in_one_request() {
+    let mut stage = Stage::new(300_000).await;
+    stage.open_gate();
+    stage.table.scan().batches().await.unwrap();
+    let mut scan = stage.table.scan().columns(["id"]).stream().await.unwrap();
+    let mut sizes = Vec::new();
+    while let Some(batch) = futures::TryStreamExt::try_next(&mut scan).await.unwrap() {
+        sizes.push(batch.num_rows());
+    }
+    assert_eq!(sizes, [65_536, 65_536, 65_536, 65_536, 37_856]);
+    assert_eq!(scan.stats().io.reads, 1);
+}
