@@ -1,5 +1,6 @@
 """Past a limit comes a clear refusal, in a process that may take only a little more memory."""
 
+import random
 import subprocess
 import sys
 
@@ -11,8 +12,9 @@ PROLOGUE = """
 import functools, resource, sys
 import pyarrow as pa, pyarrow.compute as pc
 import pennon
+from pennon.query import BoostQuery, MatchQuery
 
-uri = sys.argv[1]
+uri, word = sys.argv[1], MatchQuery("a", "s")
 ds = pennon.write_dataset(pa.table({"n": range(70_000), "s": ["a"] * 70_000}), uri)
 nest = lambda wrap, inner, depth: functools.reduce(lambda it, _: wrap(it), range(depth), inner)
 empty = lambda fields: pa.RecordBatchReader.from_batches(pa.schema(fields), [])
@@ -50,6 +52,11 @@ CASES = {
         " uri + '2')",
         "deep",
     ),
+    "nested searches": (
+        "ds.to_table(full_text_query=nest(lambda it: BoostQuery(it, word), word, 100))",
+        "nested only 64 deep",
+    ),
+    "a tag": ("ds.tags.create('t' * 251, 1)", "250"),
     "destinations": ("ds.optimize.recluster(by=['n'], target_rows_per_fragment=1)", "65535"),
 }
 
@@ -71,10 +78,12 @@ def test_a_request_past_a_limit_is_refused(tmp_path, case):
 
 
 @pytest.mark.parametrize(("compression", "prefix"), [("lz4", 4), ("zstd", 8)])
-def test_a_frame_that_claims_2_gib_is_refused(tmp_path, compression, prefix):
-    size, settings = 123_457, {"lance-encoding:compression": compression}
+@pytest.mark.parametrize("noise", [0, 9_000_000])
+def test_a_frame_that_claims_2_gib_is_refused(tmp_path, compression, prefix, noise):
+    value = random.Random(1).randbytes(noise) + b"x" * 123_457
+    size, settings = len(value), {"lance-encoding:compression": compression}
     schema = pa.schema([pa.field("b", pa.binary(), metadata=settings)])
-    lance.write_dataset(pa.table([[b"x" * size]], schema=schema), tmp_path / "foreign")
+    lance.write_dataset(pa.table([[value]], schema=schema), tmp_path / "foreign")
     (file,) = (tmp_path / "foreign/data").iterdir()
     stated, claimed = (it.to_bytes(prefix, "little") for it in (size, 2**31 - 1))
     assert stated in file.read_bytes()

@@ -6,12 +6,15 @@ use std::io::{self, Read};
 use pennon_format::{Error, Result, ensure_intact};
 use zstd::zstd_safe::{CCtx, DCtx, compress_bound, get_error_name};
 
+use super::lz4;
 use crate::Cursor;
 use crate::values::{MAX_BYTES, grown};
 
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
 /// LZ4 cannot expand further. A Zstandard frame that claims more gets its room as it earns it.
 const PLAUSIBLE_RATIO: usize = 256;
+/// A frame that claims more than this must first show that it holds as much.
+const BELIEVED_BYTES: usize = 16 << 20;
 /// What a frame may hold beyond its values: headers, padding and a last group of packed values.
 const SLACK: usize = 64 << 10;
 
@@ -65,11 +68,14 @@ impl Compression {
         };
         let (start, body) = (out.len(), cursor.rest());
         let plausible = size.filter(|size| *size <= body.len().saturating_mul(PLAUSIBLE_RATIO));
-        let written = match (self, plausible) {
+        let believed = plausible.filter(|&size| {
+            size <= BELIEVED_BYTES || self == Self::Lz4 && lz4::plain_size(body) == Some(size)
+        });
+        let written = match (self, believed) {
             (Self::Lz4, None) => Err("its size is impossible".into()),
             (Self::Lz4, Some(size)) => {
                 grown(start, size)?;
-                let expanded = super::lz4::expand(body, size, out);
+                let expanded = lz4::expand(body, size, out);
                 expanded.map(|()| size).ok_or_else(|| "it does not expand to its size".into())
             }
             (Self::Zstd(_), Some(size)) => {
@@ -135,6 +141,23 @@ mod tests {
         let numbers = &mut Values::Fixed(FixedValues::new(8));
         for refused in [text(9), decode(Codec::flat(8), &vec![0; 1 << 20], numbers)] {
             assert!(refused.unwrap_err().to_string().ends_with("more than its values can need"));
+        }
+    }
+
+    #[test]
+    fn a_large_frame_gets_the_room_that_it_shows_and_not_what_it_claims() {
+        let mut plain = vec![0; BELIEVED_BYTES + 1];
+        fastrand::Rng::with_seed(1).fill(&mut plain[..1 << 20]);
+        for compression in [Compression::Lz4, Compression::Zstd(None)] {
+            let (mut frame, mut out) = (Vec::new(), Vec::new());
+            compression.compress(&plain, &mut frame).unwrap();
+            compression.decompress(&frame, &|_| MAX_BYTES, &mut out).unwrap();
+            assert!(out == plain);
+
+            let mut out = Vec::new();
+            frame[3] = 0x0f;
+            assert!(compression.decompress(&frame, &|_| MAX_BYTES, &mut out).is_err());
+            assert!(out.capacity() <= 2 * plain.len());
         }
     }
 

@@ -16,6 +16,21 @@ pub(super) fn expand(block: &[u8], size: usize, out: &mut Vec<u8>) -> Option<()>
     (written? == size).then_some(())
 }
 
+/// How many bytes `block` stands for, if it is sound. This needs no memory.
+pub(super) fn plain_size(mut block: &[u8]) -> Option<usize> {
+    let mut size = 0;
+    loop {
+        let token = usize::from(*block.split_off_first()?);
+        let literals = length(token >> 4, &mut block)?;
+        (size, block) = (size + literals, block.get(literals..)?);
+        if block.is_empty() {
+            return Some(size);
+        }
+        block = block.get(2..)?;
+        size += length(token & 15, &mut block)? + MIN_MATCH;
+    }
+}
+
 fn fill(mut block: &[u8], out: &mut [u8]) -> Option<usize> {
     let mut at = 0;
     loop {
@@ -79,7 +94,7 @@ mod tests {
             }
             let (mut block, mut out) = (lz4_flex::block::compress(&plain), vec![9]);
             expand(&block, plain.len(), &mut out).unwrap();
-            assert_eq!(out[1..], plain);
+            assert_eq!((&out[1..], plain_size(&block)), (&plain[..], Some(plain.len())));
             assert_eq!(expand(&block, plain.len() + 1, &mut out), None);
 
             let (at, mut out) = (rng.usize(..block.len()), Vec::new());
