@@ -190,6 +190,11 @@ impl Columns {
         self.columns.len()
     }
 
+    /// Whether rows differ in their decoded size.
+    pub(crate) fn vary(&self) -> bool {
+        self.table_width.is_some()
+    }
+
     /// A guess at the decoded bytes in a row of `fragment`. Whatever its files hold beyond the
     /// table's fixed widths is put down to these columns, and taken to be compressed by half.
     pub(crate) fn row_bytes(&self, fragment: &Fragment) -> u64 {

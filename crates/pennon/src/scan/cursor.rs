@@ -12,10 +12,10 @@ use crate::index::SCATTERED_ROWS;
 use crate::tasks::workers;
 use crate::{Dataset, Result};
 
-/// The most rows in a batch, unless the caller sets that, and in a part of a local table.
+/// The most rows in a batch, unless the caller sets that, and in most parts.
 pub(super) const PART_ROWS: u64 = 1 << 16;
-/// The decoded bytes that a part aims not to exceed. It is the only bound in an object store, where
-/// each part takes a request for each column.
+/// The decoded bytes that a part aims not to exceed. In an object store each part takes a request
+/// for each column, so there this is the only bound if the width of a row is known.
 const PART_BYTES: u64 = 16 << 20;
 /// Parts start at multiples of this where they can, so that no chunk is decoded for two of them.
 pub(super) const ALIGNED_ROWS: u64 = 4096;
@@ -147,6 +147,8 @@ impl Cursor {
         if worker.dataset.store().is_local() {
             let worthwhile = self.fair_rows.max(PIECE_BYTES / row_bytes);
             most = most.min(worthwhile.next_multiple_of(ALIGNED_ROWS)).min(PART_ROWS);
+        } else if worker.row_bytes_are_a_guess() {
+            most = most.min(PART_ROWS);
         }
         self.ramp_rows = self.ramp_rows.saturating_mul(2);
 

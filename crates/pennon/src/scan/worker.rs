@@ -63,6 +63,11 @@ impl Worker {
         self.filter.is_some() && self.enough < self.dataset.count_rows()
     }
 
+    /// Stored sizes say little of a dictionary's values, which may take far more once decoded.
+    pub(super) fn row_bytes_are_a_guess(&self) -> bool {
+        self.projection.columns.vary() || self.filter.iter().any(|filter| filter.early.vary())
+    }
+
     pub(super) fn row_bytes(&self, fragment: usize) -> u64 {
         let (filter, fragment) =
             (self.filter_in(fragment), &self.dataset.manifest().fragments()[fragment]);

@@ -1,8 +1,12 @@
 //! Counts of reads, which guard speed without timing anything.
 
-use futures::TryStreamExt;
-use pennon::{Dataset, Error, Scan, ScanStats, Session, Store};
+use std::sync::Arc;
 
+use arrow_array::{RecordBatch, StringArray};
+use futures::TryStreamExt;
+use pennon::{Dataset, Error, IndexSpec, Scan, ScanStats, Session, Store};
+
+use crate::faulty::Faulty;
 use crate::{files_under, memory, rows};
 
 async fn cost(scan: Scan) -> ScanStats {
@@ -100,4 +104,33 @@ async fn a_file_with_other_rows_than_the_manifest_says_is_corrupt() {
         matches!(&error, Error::Corrupt { message } if message.contains("says 11 rows")),
         "{error}"
     );
+}
+
+#[tokio::test]
+async fn text_that_is_small_in_an_object_store_is_decoded_a_batch_at_a_time() {
+    let words = ["a", "b"].map(|letter| letter.repeat(100));
+    let text = StringArray::from_iter_values((0..300_000).map(|row| &words[row % 2]));
+    let batch = RecordBatch::try_from_iter([("text", Arc::new(text) as _)]).unwrap();
+    let store = Store::from_object_store(Arc::new(Faulty::default()), "t");
+    let batches = Dataset::write(store, batch).await.unwrap().scan().batches().await.unwrap();
+    let largest = batches.iter().map(RecordBatch::get_array_memory_size).max().unwrap();
+    assert!(largest < 2 * 65_536 * 104, "a batch holds {largest} bytes");
+}
+
+#[tokio::test]
+async fn the_index_cache_is_kept_to_its_budget() {
+    let folder = tempfile::tempdir().unwrap();
+    let table = Dataset::write(folder.path(), rows(0..200_000)).await.unwrap();
+    table.create_index(IndexSpec::btree("id")).await.unwrap();
+    let held_after_lookups = async |session: Session| {
+        let table = Dataset::open(folder.path()).session(&session).await.unwrap();
+        for id in (0..200_000).step_by(4000) {
+            let found = table.scan().filter(format!("id = {id}")).batches().await.unwrap();
+            assert_eq!(found, [rows(id..id + 1)]);
+        }
+        session.cached_index_bytes()
+    };
+    let budget = held_after_lookups(Session::default()).await / 4;
+    let held = held_after_lookups(Session::default().with_index_cache(budget)).await;
+    assert!((1..=budget).contains(&held), "{held} of {budget}");
 }
