@@ -12,8 +12,10 @@ use tokio::task::JoinHandle;
 use crate::background;
 use crate::remote::RemoteFile;
 
-/// Some stores want parts of equal size, and S3 takes 10,000 of them: 156 GiB a file.
+/// Some stores want parts of equal size.
 const PART_BYTES: usize = 16 << 20;
+/// As many as S3 takes.
+const MOST_PARTS: usize = 10_000;
 const PARTS_IN_FLIGHT: usize = 4;
 
 /// A file on its way to a store: one put if it is small, else parts. Its methods block.
@@ -21,6 +23,7 @@ pub(crate) struct Upload {
     file: RemoteFile,
     runtime: Option<Handle>,
     part: PutPayloadMut,
+    parts_sent: usize,
     multipart: Option<Box<dyn MultipartUpload>>,
     sending: VecDeque<JoinHandle<object_store::Result<()>>>,
 }
@@ -28,7 +31,8 @@ pub(crate) struct Upload {
 impl Upload {
     pub(crate) fn new(file: RemoteFile) -> Self {
         let runtime = Handle::try_current().ok();
-        Self { file, runtime, part: Self::new_part(), multipart: None, sending: VecDeque::new() }
+        let (parts_sent, multipart, sending) = Default::default();
+        Self { file, runtime, part: Self::new_part(), parts_sent, multipart, sending }
     }
 
     fn new_part() -> PutPayloadMut {
@@ -49,6 +53,11 @@ impl Upload {
     }
 
     fn send_part(&mut self) -> io::Result<()> {
+        if self.parts_sent == MOST_PARTS {
+            let limit = "a file in an object store can have at most 156 GiB";
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, limit));
+        }
+        self.parts_sent += 1;
         self.wait_until(PARTS_IN_FLIGHT - 1)?;
         let runtime = self.runtime.as_ref().ok_or_else(no_runtime)?;
         let multipart = match &mut self.multipart {
@@ -119,5 +128,24 @@ impl Drop for Upload {
 impl std::fmt::Debug for Upload {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Upload").field(&self.file).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use object_store::memory::InMemory;
+
+    use super::*;
+    use crate::remote::{Client, Remote};
+
+    #[test]
+    fn a_part_too_many_is_refused_with_the_limit() {
+        let remote = Remote::Given(Client::new(Arc::new(InMemory::new())));
+        let mut upload = Upload::new(RemoteFile { remote, path: "large".into() });
+        upload.parts_sent = MOST_PARTS;
+        let error = upload.write_all(&vec![0; PART_BYTES + 1]).unwrap_err();
+        assert!(error.to_string().ends_with(&format!("{} GiB", (MOST_PARTS * PART_BYTES) >> 30)));
     }
 }
