@@ -104,7 +104,6 @@ pub(crate) struct Grid {
     rows: Vec<Vec<Cell>>,
     right: Vec<usize>,
     kept: Vec<usize>,
-    indent: usize,
 }
 
 impl Grid {
@@ -114,11 +113,6 @@ impl Grid {
     pub fn new(header: impl IntoIterator<Item: AsRef<str>>) -> Self {
         let header = header.into_iter().map(|name| Cell::styled(name, Style::new().bold()));
         Self { header: header.collect(), ..Self::default() }
-    }
-
-    /// One without a header.
-    pub fn bare() -> Self {
-        Self::default()
     }
 
     /// Aligns these columns, counted from 0, to the right.
@@ -131,10 +125,6 @@ impl Grid {
         Self { kept: columns.into_iter().collect(), ..self }
     }
 
-    pub fn indent(self, indent: usize) -> Self {
-        Self { indent, ..self }
-    }
-
     pub fn row(&mut self, cells: impl IntoIterator<Item: Into<Cell>>) {
         self.rows.push(cells.into_iter().map(Into::into).collect());
     }
@@ -145,15 +135,14 @@ impl Grid {
         let widest = |at| rows().filter_map(|row| row.get(at).map(Cell::width)).max().unwrap_or(0);
         let wanted: Vec<_> = columns.clone().map(widest).collect();
         let least = |at| if self.kept.contains(&at) { usize::MAX } else { Self::LEAST };
-        let room = terminal::width().unwrap_or(usize::MAX).saturating_sub(self.indent);
+        let room = terminal::width().unwrap_or(usize::MAX);
         let widths = fit(&wanted, &Vec::from_iter(columns.clone().map(least)), room);
         let slot = |at| Slot { width: widths[at], is_right: self.right.contains(&at) };
         let slots: Vec<_> = columns.map(slot).collect();
 
         let head = (!self.header.is_empty()).then(|| [line(&self.header, &slots), rule(&slots)]);
         let body = self.rows.iter().map(|row| line(row, &slots));
-        let indent = " ".repeat(self.indent);
-        head.into_iter().flatten().chain(body).try_for_each(|line| writeln!(out, "{indent}{line}"))
+        head.into_iter().flatten().chain(body).try_for_each(|line| writeln!(out, "{line}"))
     }
 }
 

@@ -47,7 +47,7 @@ impl IndexKind {
     }
 
     /// The kind whose details have this type, whatever stands before its last slash.
-    pub fn from_type_url(url: &str) -> Option<Self> {
+    pub(crate) fn from_type_url(url: &str) -> Option<Self> {
         let name = url.rsplit('/').next()?;
         Self::ALL.iter().copied().find(|kind| &kind.type_url()[1..] == name)
     }

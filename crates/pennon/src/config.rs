@@ -6,7 +6,7 @@ use pennon_table::{ConfigUpdate, Operation};
 use crate::cleanup::check_setting;
 use crate::columns::find;
 use crate::commit::{Change, Retries};
-use crate::{Dataset, Result};
+use crate::{Dataset, Result, setters};
 
 /// Commits when awaited, and gives the new version. Made by [`Dataset::update_config`] and the
 /// three like it.
@@ -92,11 +92,7 @@ impl UpdateMetadata {
         self
     }
 
-    /// A message to record with the new version.
-    pub fn commit_message(mut self, message: impl Into<String>) -> Self {
-        self.message = Some(message.into());
-        self
-    }
+    setters::commit_message!(message);
 
     async fn run(&self, change: Change) -> Result<Dataset> {
         let mut update = ConfigUpdate::default();

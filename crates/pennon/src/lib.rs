@@ -47,6 +47,7 @@ mod recluster;
 mod scan;
 mod search;
 mod session;
+mod setters;
 mod take;
 mod tasks;
 mod upkeep;

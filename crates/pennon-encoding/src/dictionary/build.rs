@@ -167,6 +167,8 @@ impl<K: Hash + Eq> Numbering<K> {
 
 #[cfg(test)]
 mod tests {
+    use arrow_buffer::ArrowNativeType;
+
     use super::*;
 
     /// Values differ only in their length or in one byte, and outnumber the places in the cache.
@@ -185,11 +187,9 @@ mod tests {
             let values = Stream::Variable(values.unwrap());
             let (items, indices) = build(&values, MAX_ITEMS).unwrap();
             let index =
-                |slot| with_word!(indices.width, T => u64::from(load::<T>(&indices.bytes, slot)));
+                |slot| with_word!(indices.width, T => load::<T>(&indices.bytes, slot).as_usize());
             let all = (0..values.len()).map(|slot| values.value(slot));
-            assert!(
-                all.clone().eq((0..values.len()).map(|slot| items.value(index(slot) as usize)))
-            );
+            assert!(all.clone().eq((0..values.len()).map(|slot| items.value(index(slot)))));
             assert_eq!(std::collections::HashSet::<_>::from_iter(all).len(), items.len());
             assert!(build(&values, items.len() - 1).is_none());
         }

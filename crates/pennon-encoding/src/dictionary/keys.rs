@@ -148,7 +148,7 @@ impl Keys {
 ///
 /// Equal dictionaries are kept as they are, and others are merged without repeats. The error is
 /// [`Error::Overflow`] if the key type cannot number the values that the rows use.
-pub fn concat_dictionaries(pieces: &[ArrayRef]) -> Result<ArrayRef> {
+pub(crate) fn concat_dictionaries(pieces: &[ArrayRef]) -> Result<ArrayRef> {
     let (mut keys, mut nulls) = (Keys::default(), NullBufferBuilder::new(0));
     let first = pieces.first().ok_or_else(|| Error::invalid("there is nothing to concatenate"))?;
     for piece in pieces {

@@ -42,7 +42,7 @@ impl RowSet {
     }
 
     /// The set with these lower halves under each upper half. Upper halves may repeat.
-    pub fn from_bitmaps(bitmaps: impl IntoIterator<Item = (u32, RoaringBitmap)>) -> Self {
+    pub(crate) fn from_bitmaps(bitmaps: impl IntoIterator<Item = (u32, RoaringBitmap)>) -> Self {
         let mut set = Self::new();
         bitmaps.into_iter().for_each(|(high, lows)| set.add(high, Cow::Owned(lows)));
         set
@@ -64,7 +64,7 @@ impl RowSet {
     }
 
     /// Keeps the upper halves that `keep` accepts.
-    pub fn retain_bitmaps(&mut self, mut keep: impl FnMut(u32) -> bool) {
+    pub(crate) fn retain_bitmaps(&mut self, mut keep: impl FnMut(u32) -> bool) {
         self.parts.retain(|high, _| keep(*high));
     }
 

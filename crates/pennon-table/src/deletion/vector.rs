@@ -89,7 +89,7 @@ impl DeletionVector {
     }
 
     /// How many live rows lie below `offset`.
-    pub fn live_before(&self, offset: u64) -> u64 {
+    pub(crate) fn live_before(&self, offset: u64) -> u64 {
         if offset >= self.rows {
             return self.rows - self.deleted;
         }

@@ -194,7 +194,7 @@ impl Sequence {
     }
 
     /// Calls `visit` with the offsets and the value of each longest run of equal values.
-    pub fn for_each_run(&self, mut visit: impl FnMut(Range<u32>, u64)) {
+    pub(crate) fn for_each_run(&self, mut visit: impl FnMut(Range<u32>, u64)) {
         let (mut run, mut current) = (0..0, 0);
         let mut add = |value, len| {
             if value != current && !run.is_empty() {

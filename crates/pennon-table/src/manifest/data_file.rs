@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use pennon_format::{Error, FieldId, FileVersion, Result, ensure_intact, pb};
+use pennon_format::{FieldId, FileVersion, Result, ensure_intact, pb};
 use prost::Message;
 
 use crate::wire;
@@ -28,17 +28,6 @@ impl FileColumns {
     /// A file whose columns hold `fields`, in that order.
     pub fn in_order(version: FileVersion, fields: &[FieldId]) -> Self {
         Self::new(version, fields.to_vec(), (0..).take(fields.len()).collect())
-    }
-
-    /// A file in which `columns[i]` holds `fields[i]`. A column of -1 means none.
-    pub fn from_lists(
-        version: FileVersion,
-        fields: Vec<FieldId>,
-        columns: Vec<i32>,
-    ) -> Result<Self> {
-        let this = Self::new(version, fields, columns);
-        this.check().map_err(Error::invalid)?;
-        Ok(this)
     }
 
     fn new(version: FileVersion, fields: Vec<FieldId>, columns: Vec<i32>) -> Self {

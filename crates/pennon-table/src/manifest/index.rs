@@ -105,7 +105,7 @@ impl IndexEntry {
 
     /// The same, made at `time`. Otherwise it gets the time of its commit.
     #[must_use]
-    pub fn with_created_at(self, time: SystemTime) -> Self {
+    pub(crate) fn with_created_at(self, time: SystemTime) -> Self {
         let since = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         self.edited(&[8], |message| message.created_at = Some(since.as_millis() as u64))
     }

@@ -237,7 +237,7 @@ impl Manifest {
     }
 
     /// As [`check_writable`](Self::check_writable), for adding, altering or dropping columns.
-    pub fn check_schema_changeable(&self) -> Result<()> {
+    pub(crate) fn check_schema_changeable(&self) -> Result<()> {
         self.check_writable()?;
         self.refuse_with_mem_wal("change the columns of")
     }

@@ -18,7 +18,7 @@ use super::{ColumnsChanged, tree};
 use crate::commit::{Change, Retries};
 use crate::names;
 use crate::write::Shape;
-use crate::{Dataset, Error, Expression, Result, Scan, Source};
+use crate::{Dataset, Error, Expression, Result, Scan, Source, setters};
 
 type Function = Arc<dyn Fn(RecordBatch) -> Result<RecordBatch> + Send + Sync>;
 
@@ -115,11 +115,7 @@ impl AddColumns {
         self
     }
 
-    /// A message to record with the new version.
-    pub fn commit_message(mut self, message: impl Into<String>) -> Self {
-        self.settings.message = Some(message.into());
-        self
-    }
+    setters::commit_message!(settings.message);
 }
 
 impl IntoFuture for AddColumns {

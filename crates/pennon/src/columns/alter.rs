@@ -17,7 +17,7 @@ use super::{ColumnsChanged, find, tree};
 use crate::commit::{Change, Retries};
 use crate::read::batch_of;
 use crate::write::Shape;
-use crate::{Dataset, Error, Fragment, Result, Scan};
+use crate::{Dataset, Error, Fragment, Result, Scan, setters};
 
 /// What is to change about one column or member.
 #[derive(Clone, Debug)]
@@ -92,11 +92,7 @@ impl AlterColumns {
         self
     }
 
-    /// A message to record with the new version.
-    pub fn commit_message(mut self, message: impl Into<String>) -> Self {
-        self.message = Some(message.into());
-        self
-    }
+    setters::commit_message!(message);
 
     fn plan<'a>(&'a self, base: &'a Dataset) -> Result<Plan<'a>> {
         if self.alterations.is_empty() {

@@ -6,7 +6,7 @@ use pennon_table::Operation;
 
 use super::{ColumnsChanged, find, tree};
 use crate::commit::{Change, Retries};
-use crate::{Dataset, Error, Result};
+use crate::{Dataset, Error, Result, setters};
 
 /// Commits when awaited. Made by [`Dataset::drop_columns`].
 #[derive(Debug)]
@@ -34,11 +34,7 @@ impl DropColumns {
         self
     }
 
-    /// A message to record with the new version.
-    pub fn commit_message(mut self, message: impl Into<String>) -> Self {
-        self.message = Some(message.into());
-        self
-    }
+    setters::commit_message!(message);
 
     async fn run(&self, change: Change) -> Result<ColumnsChanged> {
         let base = change.base();

@@ -25,7 +25,7 @@ pub use self::plan::{CompactionPlan, CompactionTask};
 use self::remap::IndexWork;
 use crate::commit::{Change, Retries, at};
 use crate::progress::Reporter;
-use crate::{Dataset, Progress, Result};
+use crate::{Dataset, Result, setters};
 
 /// Each try copies all the rows again, so there are few.
 const RETRIES: u32 = 5;
@@ -134,11 +134,7 @@ impl Compact {
         self
     }
 
-    /// Calls `report` as the work goes on, from any thread.
-    pub fn progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        self.reporter = Reporter::new(report);
-        self
-    }
+    setters::progress!(reporter);
 
     /// Leaves these fragments alone, and merges none across them.
     pub fn exclude_fragments(mut self, ids: impl IntoIterator<Item = FragmentId>) -> Self {
@@ -164,11 +160,7 @@ impl Compact {
         self
     }
 
-    /// A message to record with the new version.
-    pub fn commit_message(mut self, message: impl Into<String>) -> Self {
-        self.message = Some(message.into());
-        self
-    }
+    setters::commit_message!(message);
 
     /// The work as independent tasks, to run anywhere and then commit with
     /// [`Dataset::commit_compaction`]. This may read the reuse history.

@@ -7,7 +7,7 @@ use super::recipe::check_name;
 use super::{IndexChange, IndexPlan, IndexSegment, IndexesChanged, guard};
 use crate::columns::find;
 use crate::commit::{Change, at};
-use crate::{Dataset, Result};
+use crate::{Dataset, Result, setters};
 
 /// Commits segments when awaited. Made by [`Dataset::commit_index`] and
 /// [`Dataset::commit_index_segments`].
@@ -58,11 +58,7 @@ impl Dataset {
 }
 
 impl CommitIndex {
-    /// A message to record with the new version.
-    pub fn commit_message(mut self, message: impl Into<String>) -> Self {
-        self.message = Some(message.into());
-        self
-    }
+    setters::commit_message!(message);
 
     async fn run(self) -> Result<IndexesChanged> {
         let Self { dataset, target, segments, message } = self;

@@ -1,7 +1,5 @@
 //! Plans, builds and commits an index in one call.
 
-use std::path::PathBuf;
-
 use futures::future::BoxFuture;
 use pennon_format::FragmentId;
 use pennon_index::BuildOptions;
@@ -14,7 +12,7 @@ use super::plan::{Request, listed};
 use super::{IndexChange, IndexPlan, IndexSpec, IndexTask, IndexesChanged, guard};
 use crate::commit::{Change, Retries};
 use crate::progress::Reporter;
-use crate::{Dataset, Error, Progress, Result};
+use crate::{Dataset, Error, Result, setters};
 
 /// Each try reads the column again, so there are few.
 pub(super) const RETRIES: u32 = 5;
@@ -92,23 +90,8 @@ impl CreateIndex {
         self
     }
 
-    /// The memory that all the tasks share, above which they spill. The default is 512 MiB.
-    pub fn memory_bytes(mut self, bytes: usize) -> Self {
-        self.options.memory_bytes = bytes;
-        self
-    }
-
-    /// Where they spill to. The default is the system's temporary folder.
-    pub fn spill_folder(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.options.spill_folder = folder.into();
-        self
-    }
-
-    /// Calls `report` as the work goes on, from any thread.
-    pub fn progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        self.reporter = Reporter::new(report);
-        self
-    }
+    setters::spilling!(options);
+    setters::progress!(reporter);
 
     /// Only plans, and reports what would change.
     pub fn dry_run(mut self, dry_run: bool) -> Self {
@@ -116,11 +99,7 @@ impl CreateIndex {
         self
     }
 
-    /// A message to record with the new version.
-    pub fn commit_message(mut self, message: impl Into<String>) -> Self {
-        self.message = Some(message.into());
-        self
-    }
+    setters::commit_message!(message);
 
     /// The work as independent tasks, to run anywhere and then commit with
     /// [`Dataset::commit_index`]. This reads none of the table's rows.

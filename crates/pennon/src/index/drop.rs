@@ -6,7 +6,7 @@ use pennon_table::{IndexEntry, Operation};
 use super::recipe::named;
 use super::{IndexChange, IndexesChanged};
 use crate::commit::{Change, Retries};
-use crate::{Dataset, Error, Result};
+use crate::{Dataset, Error, Result, setters};
 
 /// Commits when awaited. Made by [`Dataset::drop_index`].
 #[derive(Debug)]
@@ -32,11 +32,7 @@ impl DropIndex {
         self
     }
 
-    /// A message to record with the new version.
-    pub fn commit_message(mut self, message: impl Into<String>) -> Self {
-        self.message = Some(message.into());
-        self
-    }
+    setters::commit_message!(message);
 
     /// The entries to remove. A reuse history that cannot be read goes with the last index.
     async fn entries(&self, base: &Dataset) -> Result<Vec<IndexEntry>> {

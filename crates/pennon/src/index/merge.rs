@@ -1,7 +1,5 @@
 //! Merges the segments that a caller picks into one that is yet to be committed.
 
-use std::path::PathBuf;
-
 use futures::future::BoxFuture;
 use pennon_format::FragmentId;
 use pennon_index::{BuildOptions, IndexKind, Params};
@@ -15,7 +13,7 @@ use super::recipe::{Recipe, named};
 use super::{Index, IndexSegment, Segment, guard};
 use crate::commit::{Change, at};
 use crate::progress::Reporter;
-use crate::{Dataset, Error, Progress, Result};
+use crate::{Dataset, Error, Result, setters};
 
 /// Writes one segment when awaited, and commits nothing. Made by
 /// [`Dataset::merge_index_segments`].
@@ -48,23 +46,8 @@ impl Dataset {
 }
 
 impl MergeSegments {
-    /// The memory above which the merge spills. The default is 512 MiB.
-    pub fn memory_bytes(mut self, bytes: usize) -> Self {
-        self.options.memory_bytes = bytes;
-        self
-    }
-
-    /// Where it spills to. The default is the system's temporary folder.
-    pub fn spill_folder(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.options.spill_folder = folder.into();
-        self
-    }
-
-    /// Calls `report` as the work goes on, from any thread.
-    pub fn progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        self.reporter = Reporter::new(report);
-        self
-    }
+    setters::spilling!(options);
+    setters::progress!(reporter);
 
     /// The version to merge in: the caller's, if the uncommitted segments are still current there.
     /// Otherwise the one that they all read, and the commit will examine what came after.

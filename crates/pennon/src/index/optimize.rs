@@ -1,7 +1,5 @@
 //! Brings indexes up to date: indexes the fragments that they lack, and merges small segments.
 
-use std::path::PathBuf;
-
 use futures::future::BoxFuture;
 use pennon_index::BuildOptions;
 use pennon_table::Operation;
@@ -13,7 +11,7 @@ use super::refresh::{Merging, Refresh};
 use super::{Catalog, IndexesChanged, OptimizePlan};
 use crate::commit::{Change, Retries};
 use crate::progress::Reporter;
-use crate::{Dataset, Error, Progress, Result};
+use crate::{Dataset, Error, Result, setters};
 
 /// Commits when awaited. Made by [`Dataset::optimize_indexes`].
 #[derive(Debug)]
@@ -61,23 +59,8 @@ impl OptimizeIndexes {
         self
     }
 
-    /// The memory above which the work spills. The default is 512 MiB.
-    pub fn memory_bytes(mut self, bytes: usize) -> Self {
-        self.options.memory_bytes = bytes;
-        self
-    }
-
-    /// Where it spills to. The default is the system's temporary folder.
-    pub fn spill_folder(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.options.spill_folder = folder.into();
-        self
-    }
-
-    /// Calls `report` as the work goes on, from any thread.
-    pub fn progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        self.reporter = Reporter::new(report);
-        self
-    }
+    setters::spilling!(options);
+    setters::progress!(reporter);
 
     /// Only plans, and reports what would change.
     pub fn dry_run(mut self, dry_run: bool) -> Self {
@@ -85,11 +68,7 @@ impl OptimizeIndexes {
         self
     }
 
-    /// A message to record with the new version.
-    pub fn commit_message(mut self, message: impl Into<String>) -> Self {
-        self.message = Some(message.into());
-        self
-    }
+    setters::commit_message!(message);
 
     /// The work as tasks for other processes. A task indexes at most `rows_per_task` rows, or one
     /// fragment.

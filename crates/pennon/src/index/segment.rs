@@ -1,6 +1,5 @@
 //! Segments that are written and not yet committed.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
@@ -15,7 +14,7 @@ use super::recipe::{Recipe, Role};
 use super::{IndexSpec, IndexTask};
 use crate::commit::{Change, at};
 use crate::progress::Reporter;
-use crate::{Dataset, Error, Progress, Result};
+use crate::{Dataset, Error, Result, setters};
 
 /// A few bytes can name four billion fragments, and no manifest lists this many.
 const MOST_FRAGMENTS: u64 = 1 << 24;
@@ -159,17 +158,7 @@ impl BuildSegment {
         self
     }
 
-    /// The memory above which the build spills. The default is 512 MiB.
-    pub fn memory_bytes(mut self, bytes: usize) -> Self {
-        self.options.memory_bytes = bytes;
-        self
-    }
-
-    /// Where it spills to. The default is the system's temporary folder.
-    pub fn spill_folder(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.options.spill_folder = folder.into();
-        self
-    }
+    setters::spilling!(options);
 
     /// The threads that sort and encode. The default is one for each core.
     pub fn threads(mut self, threads: usize) -> Self {
@@ -177,11 +166,7 @@ impl BuildSegment {
         self
     }
 
-    /// Calls `report` as the work goes on, from any thread.
-    pub fn progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        self.reporter = Reporter::new(report);
-        self
-    }
+    setters::progress!(reporter);
 
     async fn run(&self, change: Change) -> Result<IndexSegment> {
         let base = change.base();

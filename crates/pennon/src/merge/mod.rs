@@ -23,7 +23,7 @@ use pennon_table::Operation;
 
 use self::plan::Plan;
 use crate::commit::{Change, Retries};
-use crate::{Dataset, Expression, Result, Source};
+use crate::{Dataset, Expression, Result, Source, setters};
 
 /// How a merge stores the rows that it updates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -211,17 +211,7 @@ impl MergeInsert {
         self
     }
 
-    /// The most times that the merge is done again after another writer got in its way.
-    pub fn conflict_retries(mut self, retries: u32) -> Self {
-        self.settings.retries = self.settings.retries.but_at_most(retries);
-        self
-    }
-
-    /// Starts again only until this much time has passed, however few the tries.
-    pub fn retry_timeout(mut self, timeout: std::time::Duration) -> Self {
-        self.settings.retries.timeout = timeout;
-        self
-    }
+    setters::retrying!(settings.retries);
 
     /// The version of the new data files. The default is the table's.
     pub fn file_version(mut self, version: FileVersion) -> Self {
@@ -229,11 +219,7 @@ impl MergeInsert {
         self
     }
 
-    /// A message to record with the new version.
-    pub fn commit_message(mut self, message: impl Into<String>) -> Self {
-        self.settings.message = Some(message.into());
-        self
-    }
+    setters::commit_message!(settings.message);
 
     /// Writes the files but commits nothing. With the counts it gives the operation for
     /// [`Dataset::commit`], whose read version is that of [`Merged::dataset`].

@@ -6,7 +6,7 @@ use pennon_table::Operation;
 
 use crate::commit::{Change, Deleted, Retries, RowSet};
 use crate::read::scope;
-use crate::{Dataset, Expression, Result, Scan};
+use crate::{Dataset, Expression, Result, Scan, setters};
 
 /// The predicate is recorded for people to read, in a manifest that every open loads.
 const RECORDED_BYTES: usize = 4096;
@@ -51,23 +51,8 @@ impl Delete {
         self
     }
 
-    /// Starts again at most this often after a conflict. By default it goes on for 30 seconds.
-    pub fn conflict_retries(mut self, retries: u32) -> Self {
-        self.retries = self.retries.but_at_most(retries);
-        self
-    }
-
-    /// Starts again only until this much time has passed, however few the tries.
-    pub fn retry_timeout(mut self, timeout: std::time::Duration) -> Self {
-        self.retries.timeout = timeout;
-        self
-    }
-
-    /// A message to record with the new version.
-    pub fn commit_message(mut self, message: impl Into<String>) -> Self {
-        self.message = Some(message.into());
-        self
-    }
+    setters::retrying!(retries);
+    setters::commit_message!(message);
 
     async fn run(&self, change: Change) -> Result<DeleteResult> {
         let base = change.base();

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use super::assignments::Assignments;
 use super::numbers;
 use crate::commit::{Change, Retries, RowSet};
-use crate::{Dataset, Expression, Result, ScanStream, Source};
+use crate::{Dataset, Expression, Result, ScanStream, Source, setters};
 
 /// Updates rows when awaited. Made by [`Dataset::update`].
 #[derive(Debug)]
@@ -71,23 +71,8 @@ impl Update {
         self
     }
 
-    /// Starts again at most this often after a conflict. By default it goes on for 30 seconds.
-    pub fn conflict_retries(mut self, retries: u32) -> Self {
-        self.retries = self.retries.but_at_most(retries);
-        self
-    }
-
-    /// Starts again only until this much time has passed, however few the tries.
-    pub fn retry_timeout(mut self, timeout: std::time::Duration) -> Self {
-        self.retries.timeout = timeout;
-        self
-    }
-
-    /// A message to record with the new version.
-    pub fn commit_message(mut self, message: impl Into<String>) -> Self {
-        self.message = Some(message.into());
-        self
-    }
+    setters::retrying!(retries);
+    setters::commit_message!(message);
 
     /// The matching rows' new values, followed by their stable ids if any, and their addresses.
     async fn read(&self, base: &Dataset) -> Result<(Arc<Assignments>, ScanStream)> {

@@ -9,7 +9,7 @@ use pennon_table::{Operation, RewriteGroup, RowMap, RowMoves};
 use super::row_map::for_split_ranges;
 use super::{ReclusterOutput, ReclusterPlan, ReclusterTask};
 use crate::commit::{Change, Litter, at, check_written};
-use crate::{Dataset, Error, IndexChange, Result};
+use crate::{Dataset, Error, IndexChange, Result, setters};
 
 /// What a recluster did, or in a dry run would do.
 #[derive(Clone, Debug)]
@@ -63,11 +63,7 @@ impl Dataset {
 }
 
 impl CommitRecluster {
-    /// A message to record with the new version.
-    pub fn commit_message(mut self, message: impl Into<String>) -> Self {
-        self.message = Some(message.into());
-        self
-    }
+    setters::commit_message!(message);
 }
 
 impl IntoFuture for CommitRecluster {

@@ -21,7 +21,6 @@ mod stale;
 mod task;
 mod wire;
 
-use std::path::PathBuf;
 use std::sync::Mutex;
 
 use futures::future::BoxFuture;
@@ -34,7 +33,7 @@ pub use self::task::{ExecuteRecluster, ReclusterOutput, ReclusterTask};
 use crate::commit::{Change, Retries};
 use crate::progress::Reporter;
 use crate::write::Limits;
-use crate::{Dataset, Error, Progress, Result};
+use crate::{Dataset, Error, Result, setters};
 
 /// Each try copies all the rows again, so there are few.
 const RETRIES: u32 = 5;
@@ -101,24 +100,11 @@ impl Recluster {
         self
     }
 
-    /// The memory that the work keeps to by spilling. The default is 512 MiB.
-    pub fn memory_bytes(mut self, bytes: usize) -> Self {
-        self.options.memory_bytes = bytes;
-        self
-    }
-
-    /// Where it spills to. The default is the system's temporary folder.
-    pub fn spill_folder(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.options.spill_folder = folder.into();
-        self
-    }
-
-    /// Calls `report` as the work goes on, from any thread. Each task has the stages `reading` and
-    /// `writing`, and `indexing` may come first.
-    pub fn progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        self.reporter = Reporter::new(report);
-        self
-    }
+    setters::spilling!(options);
+    setters::progress!(
+        /// Each task has the stages `reading` and `writing`, and `indexing` may come first.
+        reporter
+    );
 
     /// Only reports what would change.
     pub fn dry_run(mut self, dry_run: bool) -> Self {
@@ -133,11 +119,7 @@ impl Recluster {
         self
     }
 
-    /// A message to record with the new version.
-    pub fn commit_message(mut self, message: impl Into<String>) -> Self {
-        self.message = Some(message.into());
-        self
-    }
+    setters::commit_message!(message);
 
     /// The work as independent tasks, to run anywhere and then commit with
     /// [`Dataset::commit_recluster`].

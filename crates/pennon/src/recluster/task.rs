@@ -5,7 +5,6 @@
 //! then for the writers.
 
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -25,7 +24,7 @@ use crate::commit::{Change, at};
 use crate::progress::Reporter;
 use crate::tasks::{Spawned, workers};
 use crate::write::Limits;
-use crate::{Dataset, Error, Progress, Result};
+use crate::{Dataset, Error, Result, setters};
 
 /// The rows that a writer should be able to gather, for pages of a good size.
 const WRITER_BYTES: u64 = 16 << 20;
@@ -176,23 +175,8 @@ impl ReclusterTask {
 }
 
 impl ExecuteRecluster {
-    /// The memory that the work keeps to by spilling. The default is 512 MiB.
-    pub fn memory_bytes(mut self, bytes: usize) -> Self {
-        self.options.memory_bytes = bytes;
-        self
-    }
-
-    /// Where it spills to. The default is the system's temporary folder.
-    pub fn spill_folder(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.options.spill_folder = folder.into();
-        self
-    }
-
-    /// Calls `report` as the work goes on, from any thread.
-    pub fn progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        self.reporter = Reporter::new(report);
-        self
-    }
+    setters::spilling!(options);
+    setters::progress!(reporter);
 }
 
 impl IntoFuture for ExecuteRecluster {

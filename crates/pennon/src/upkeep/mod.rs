@@ -9,8 +9,6 @@ mod remap;
 mod run;
 mod step;
 
-use std::path::PathBuf;
-
 use futures::future::BoxFuture;
 use pennon_index::BuildOptions;
 
@@ -19,7 +17,7 @@ pub use self::remap::{RemapPlan, RemapTask, RunRemap};
 use self::run::Run;
 pub use self::step::{Maintained, UpkeepKind, UpkeepStep};
 use crate::progress::Reporter;
-use crate::{Dataset, Progress, Result};
+use crate::{Dataset, Result, setters};
 
 /// What all the builders here have in common.
 #[derive(Debug, Default)]
@@ -81,30 +79,6 @@ impl Dataset {
     }
 }
 
-/// The options of whatever writes segments.
-macro_rules! building {
-    () => {
-        /// The memory above which the work on an index spills. The default is 512 MiB.
-        pub fn memory_bytes(mut self, bytes: usize) -> Self {
-            self.settings.options.memory_bytes = bytes;
-            self
-        }
-
-        /// Where it spills to. The default is the system's temporary folder.
-        pub fn spill_folder(mut self, folder: impl Into<PathBuf>) -> Self {
-            self.settings.options.spill_folder = folder.into();
-            self
-        }
-
-        /// Calls `report` as the work goes on, from any thread.
-        pub fn progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-            self.settings.reporter = Reporter::new(report);
-            self
-        }
-    };
-}
-use building;
-
 /// The options of whatever commits.
 macro_rules! committing {
     () => {
@@ -130,7 +104,8 @@ impl Maintain {
         self
     }
 
-    building!();
+    setters::spilling!(settings.options);
+    setters::progress!(settings.reporter);
     committing!();
 }
 
@@ -141,7 +116,8 @@ impl RemapIndexes {
         self
     }
 
-    building!();
+    setters::spilling!(settings.options);
+    setters::progress!(settings.reporter);
     committing!();
 
     /// The work on the caller's version as independent tasks, to run anywhere and then commit with

@@ -1,20 +1,17 @@
 //! A remap as tasks that run anywhere. A task only names a segment of a version: what goes with it
 //! is worked out from that version again, by the worker and by the commit.
 
-use std::path::PathBuf;
-
 use futures::future::BoxFuture;
 use prost::Message;
 use roaring::RoaringBitmap;
 
 use super::indexes::{Indexes, Job, replacement};
-use super::{Maintained, Settings, building};
+use super::{Maintained, Settings};
 use crate::commit::{Change, at};
 use crate::index::build::Workshop;
 use crate::index::recipe::{Recipe, named};
 use crate::index::with_files;
-use crate::progress::Reporter;
-use crate::{Dataset, Error, IndexSegment, Progress, Result};
+use crate::{Dataset, Error, IndexSegment, Result, setters};
 
 /// It comes last, so a message that is cut short has none.
 const MARK: &str = "pennon remap plan 1";
@@ -136,7 +133,8 @@ impl RemapTask {
 }
 
 impl RunRemap {
-    building!();
+    setters::spilling!(settings.options);
+    setters::progress!(settings.reporter);
 
     async fn run(&self, change: Change) -> Result<IndexSegment> {
         let (base, StoredTask { name, segment, rows }) = (change.base(), &self.task.stored);

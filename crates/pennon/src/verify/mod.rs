@@ -15,7 +15,7 @@ use futures::future::BoxFuture;
 
 pub use self::report::{Damage, DamagedRows, Verification};
 use crate::progress::Reporter;
-use crate::{Dataset, FileKind, Location, Progress, Result};
+use crate::{Dataset, FileKind, Location, Result, setters};
 
 /// Checks a table when awaited, and changes nothing. Made by [`Dataset::verify`] and
 /// [`Dataset::verify_at`].
@@ -57,12 +57,10 @@ impl Verify {
         self
     }
 
-    /// Calls `report` as the work goes on, from any thread. The stages start again for each older
-    /// version that has more to check.
-    pub fn progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        self.reporter = Reporter::new(report);
-        self
-    }
+    setters::progress!(
+        /// The stages start again for each older version that has more to check.
+        reporter
+    );
 }
 
 impl IntoFuture for Verify {

@@ -9,7 +9,7 @@ use super::Pin;
 use super::rescue::rescue;
 use crate::commit::{Change, Retries};
 use crate::history::Version;
-use crate::{Dataset, Error, Result};
+use crate::{Dataset, Error, Result, setters};
 
 /// Commits when awaited, and gives the new version. Made by [`Dataset::restore`].
 #[derive(Debug)]
@@ -29,11 +29,7 @@ impl Dataset {
 }
 
 impl Restore {
-    /// A message to record with the new version.
-    pub fn commit_message(mut self, message: impl Into<String>) -> Self {
-        self.message = Some(message.into());
-        self
-    }
+    setters::commit_message!(message);
 
     async fn commit(&self, stored: Version) -> Result<Dataset> {
         let target = &self.target;

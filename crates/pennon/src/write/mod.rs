@@ -24,7 +24,7 @@ use self::watch::{Refusal, Watcher};
 use crate::commit::{Commit, Litter};
 use crate::engine::Staged;
 use crate::history::{Version, already_exists};
-use crate::{Dataset, Error, Location, Result, Session};
+use crate::{Dataset, Error, Location, Result, Session, setters};
 
 /// What a write does if the table exists. Every mode creates one that does not.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -143,11 +143,7 @@ impl Write {
         self
     }
 
-    /// A message to record with the new version.
-    pub fn commit_message(mut self, message: impl Into<String>) -> Self {
-        self.settings.message = Some(message.into());
-        self
-    }
+    setters::commit_message!(settings.message);
 
     /// An entry to record in the transaction.
     pub fn property(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
