@@ -13,6 +13,7 @@ import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 
+import chart
 import data
 import unusual
 import workloads
@@ -54,6 +55,7 @@ def main() -> bool:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--dir", default="/dev/shm" if os.path.isdir("/dev/shm") else None)
     parser.add_argument("--json", help="also write the figures to this file")
+    parser.add_argument("--chart", help="also draw them, as an SVG in this file")
     args = parser.parse_args()
     systems = args.systems.split(",")
     if "lance" not in systems:
@@ -94,6 +96,9 @@ def main() -> bool:
     if args.json:
         with open(args.json, "w") as out:
             json.dump(results, out, indent=1)
+    if args.chart:
+        with open(args.chart, "w") as out:
+            out.write(chart.draw(results, {case.name: case.goal for case in cases}))
     print(f"{len(short)} of {len(cases)} short of the goal: {', '.join(short) or 'none'}")
     return bool(short)
 
