@@ -183,7 +183,7 @@ impl Bound {
     }
 
     /// Whether some values are an error, as in an overflow or a cast of text to a number.
-    pub(crate) fn can_fail(&self) -> bool {
+    pub fn can_fail(&self) -> bool {
         self.0.can_fail
     }
 

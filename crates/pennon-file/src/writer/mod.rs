@@ -28,6 +28,8 @@ const PAGE_BYTES: u64 = 8 << 20;
 /// A field is cut short once this much input has come in since its oldest waiting row. One slice
 /// can keep its whole batch alive, so this is what bounds the writer's memory.
 const HELD_BYTES: u64 = 256 << 20;
+/// Text or lists of this size take milliseconds to encode.
+const SLOW_PAGE_BYTES: u64 = 1 << 20;
 
 /// How to write a file.
 #[derive(Clone, Debug, Default)]
@@ -209,7 +211,8 @@ impl<W: Write> FileWriter<W> {
             self.input_bytes += pending.push(array.clone(), arrived_at);
         }
         // Rows of this batch are never stale: the caller holds them anyway.
-        self.cut_pages(arrived_at.saturating_sub(HELD_BYTES))
+        let stale = arrived_at.saturating_sub(HELD_BYTES);
+        (0..self.fields.len()).try_for_each(|field| self.cut_pages(field, stale))
     }
 
     /// Stores bytes that belong to no column, and gives the number by which
@@ -235,7 +238,13 @@ impl<W: Write> FileWriter<W> {
 
     /// Writes the remaining pages and the metadata, flushes the sink and gives it back.
     pub fn finish(mut self) -> Result<(W, FileSummary), WriteError> {
-        self.cut_pages(u64::MAX)?;
+        // A slow page that came last would leave the other threads idle.
+        let mut order = Vec::from_iter(0..self.fields.len());
+        order.sort_by_key(|&field| {
+            let (encoder, pending) = &self.fields[field];
+            encoder.data_type.is_primitive() || pending.bytes() < SLOW_PAGE_BYTES
+        });
+        order.into_iter().try_for_each(|field| self.cut_pages(field, u64::MAX))?;
         while let Some(encoded) = self.workers.wait() {
             self.store(encoded?)?;
         }
@@ -243,15 +252,13 @@ impl<W: Write> FileWriter<W> {
         Ok((sink, FileSummary { rows: self.rows, size, fields: self.owners }))
     }
 
-    /// Encodes every full page, and all rows that arrived before `stale`.
-    fn cut_pages(&mut self, stale: u64) -> Result<(), WriteError> {
-        for field in 0..self.fields.len() {
-            while let Some(rows) = self.fields[field].1.cut(stale) {
-                let encoder = self.fields[field].0.clone();
-                self.workers.submit(rows.bytes + rows.extra, move || encoder.encode(&rows));
-                while let Some(encoded) = self.workers.next_due() {
-                    self.store(encoded?)?;
-                }
+    /// Encodes a field's full pages, and all its rows that arrived before `stale`.
+    fn cut_pages(&mut self, field: usize, stale: u64) -> Result<(), WriteError> {
+        while let Some(rows) = self.fields[field].1.cut(stale) {
+            let encoder = self.fields[field].0.clone();
+            self.workers.submit(rows.bytes + rows.extra, move || encoder.encode(&rows));
+            while let Some(encoded) = self.workers.next_due() {
+                self.store(encoded?)?;
             }
         }
         Ok(())

@@ -56,6 +56,10 @@ impl Pending {
         }
     }
 
+    pub(super) fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
     /// Adds rows and returns the memory that they hold. A dictionary counts when it first comes.
     pub(super) fn push(&mut self, array: ArrayRef, arrived_at: u64) -> u64 {
         let (bytes, earlier) = (size(&array), std::mem::take(&mut self.dictionaries));

@@ -1,17 +1,20 @@
 //! Codes strings with a set of symbols, taking at each position the longest that it finds.
 //!
 //! One step is a chain of dependent loads, and its outcome cannot be predicted. So it has no
-//! branches, and four runs of strings advance in turn to keep the processor busy.
+//! branches, and four parts of the input advance in turn to keep the processor busy.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use super::{ESCAPE, Symbol};
+use super::{ESCAPE, MAX_SYMBOL, Symbol};
 
 const LONG_SLOTS: usize = 1 << 12;
 const LANES: usize = 4;
-/// The input of one lane between refills. Four of them and their output fit in L2.
-const LANE_BYTES: usize = 32 << 10;
+/// The input of one lane between refills. No symbol reaches from one lane into the next.
+const LANE_BYTES: usize = PLACES / LANES - 16;
+const BLOCK_BYTES: usize = LANES * LANE_BYTES;
+/// The bytes that a block has room for. Larger ones were no faster.
+const PLACES: usize = 8192;
 
 /// A code in the low byte, and above it the input bytes that it stands for.
 type Match = u16;
@@ -63,10 +66,28 @@ fn last_word(bytes: &[u8]) -> u64 {
     bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
 }
 
-/// Where one run of strings stands.
+/// A piece of the input and its codes. Positions are cut to the arrays' sizes, and need no check.
+struct Block {
+    input: [u8; PLACES + MAX_SYMBOL],
+    /// After `MAX_SYMBOL` spare ones: how far a symbol may reach from each byte.
+    reach: [u8; MAX_SYMBOL + PLACES],
+    /// For each byte at which a code starts, where that is in `codes`.
+    marks: [u16; PLACES],
+    /// A lane's codes start at twice its position, since at worst every byte is escaped.
+    codes: [u8; 2 * PLACES + 1],
+}
+
+impl Block {
+    /// No symbol may go on past `end`. Calls must go from the last end to the first.
+    #[inline(always)]
+    fn stop_at(&mut self, end: usize) {
+        self.reach[end % PLACES..][..MAX_SYMBOL].copy_from_slice(&[8, 7, 6, 5, 4, 3, 2, 1]);
+    }
+}
+
+/// Where one lane stands in its block.
 #[derive(Clone, Copy)]
 struct Lane {
-    slot: usize,
     read: usize,
     written: usize,
 }
@@ -118,76 +139,69 @@ impl Matcher {
     /// Codes the strings that `offsets` cut out of `bytes`. Appends the codes to `out`, and
     /// returns where in it each string ends, after a 0. Offsets wrap past 31 bits.
     pub(super) fn compress(&self, offsets: &[i32], bytes: &[u8], out: &mut Vec<u8>) -> Vec<i32> {
-        let (mut ends, mut room, mut next) = (vec![0; offsets.len()], Vec::new(), 0);
-        while next + 1 < offsets.len() {
-            let runs: [Range<usize>; LANES] = std::array::from_fn(|_| {
-                let (start, limit) = (next, offsets[next] as usize + LANE_BYTES);
-                next +=
-                    offsets[next..offsets.len() - 1].partition_point(|at| (*at as usize) < limit);
-                start..next
-            });
-            // At worst every byte is escaped. Each step also writes two bytes ahead.
-            let mut size = 0;
-            let starts = runs.clone().map(|run| {
-                let (read, written) = (offsets[run.start] as usize, size);
-                size += 2 * (offsets[run.end] as usize - read) + 2;
-                Lane { slot: run.start, read, written }
-            });
-            room.resize(room.len().max(size), 0);
-
-            let mut lanes = starts;
-            let (input_ends, room) = (&offsets[1..], &mut room[..]);
-            let ends = &mut ends[1..][..input_ends.len()];
-            // A step ends at most one string, and takes at most eight bytes.
-            let sure_steps = |lanes: &[Lane; LANES]| {
-                let left = |(lane, run): (&Lane, &Range<usize>)| {
-                    (run.end - lane.slot).max((offsets[run.end] as usize - lane.read) / 8)
-                };
-                lanes.iter().zip(&runs).map(left).min().unwrap_or(0)
-            };
-            while let steps @ 1.. = sure_steps(&lanes) {
-                let [mut a, mut b, mut c, mut d] = lanes;
-                for _ in 0..steps {
-                    self.step(&mut a, input_ends, bytes, ends, room);
-                    self.step(&mut b, input_ends, bytes, ends, room);
-                    self.step(&mut c, input_ends, bytes, ends, room);
-                    self.step(&mut d, input_ends, bytes, ends, room);
-                }
-                lanes = [a, b, c, d];
+        let first = offsets[0] as usize;
+        let all = &bytes[first..offsets[offsets.len() - 1] as usize];
+        let (mut ends, mut offsets) = (Vec::with_capacity(offsets.len()), offsets);
+        let block = &mut Block { input: [0; _], reach: [0; _], marks: [0; _], codes: [0; _] };
+        for (input, start) in all.chunks(BLOCK_BYTES).zip((first..).step_by(BLOCK_BYTES)) {
+            let inside = offsets.iter().take_while(|&&at| (at as usize) < start + input.len());
+            let own;
+            (own, offsets) = offsets.split_at(inside.count());
+            let own = own.iter().map(|&at| at as usize - start);
+            let mut moved = [0; LANES];
+            for (codes, moved) in self.code(input, own.clone(), block).into_iter().zip(&mut moved) {
+                *moved = out.len().wrapping_sub(codes.start);
+                out.extend_from_slice(&block.codes[codes]);
             }
-            for (lane, run) in lanes.iter_mut().zip(&runs) {
-                while lane.slot < run.end {
-                    self.step(lane, input_ends, bytes, ends, room);
-                }
-            }
-
-            for ((start, lane), run) in starts.iter().zip(lanes).zip(runs) {
-                let moved = out.len().wrapping_sub(start.written) as i32;
-                ends[run].iter_mut().for_each(|end| *end = end.wrapping_add(moved));
-                out.extend_from_slice(&room[start.written..lane.written]);
-            }
+            let place = |at: usize| moved[at / LANE_BYTES].wrapping_add(block.marks[at].into());
+            ends.extend(own.map(|at| place(at) as i32));
         }
+        ends.extend(offsets.iter().map(|_| out.len() as i32));
         ends
     }
 
-    /// Writes one code, or none for an empty string.
-    #[inline(always)]
-    fn step(
+    /// Codes `input`, in which strings begin at `starts`. Gives each lane's part of the codes.
+    fn code(
         &self,
-        lane: &mut Lane,
-        input_ends: &[i32],
-        bytes: &[u8],
-        ends: &mut [i32],
-        room: &mut [u8],
-    ) {
-        let (word, left) = (word_at(bytes, lane.read), input_ends[lane.slot] as usize - lane.read);
-        let (code, covered) = self.find(word, left);
-        room[lane.written..lane.written + 2].copy_from_slice(&[code, word as u8]);
-        if left > 0 {
-            lane.read += covered;
-            lane.written += 1 + usize::from(code == ESCAPE);
+        input: &[u8],
+        starts: impl DoubleEndedIterator<Item = usize>,
+        block: &mut Block,
+    ) -> [Range<usize>; LANES] {
+        let border = |lane: usize| (lane * LANE_BYTES).min(input.len());
+        block.input[..input.len()].copy_from_slice(input);
+        block.reach.fill(MAX_SYMBOL as u8);
+        let mut starts = starts.rev().peekable();
+        for lane in (0..LANES).rev() {
+            block.stop_at(border(lane + 1));
+            while let Some(start) = starts.next_if(|&start| start >= border(lane)) {
+                block.stop_at(start);
+            }
         }
-        ends[lane.slot] = lane.written as i32;
-        lane.slot += usize::from(covered >= left);
+
+        let mut lanes: [Lane; LANES] =
+            std::array::from_fn(|lane| Lane { read: border(lane), written: 2 * border(lane) });
+        if input.len() == BLOCK_BYTES {
+            while (0..LANES).all(|lane| lanes[lane].read < (lane + 1) * LANE_BYTES) {
+                lanes.iter_mut().for_each(|lane| self.step(lane, block));
+            }
+        }
+        std::array::from_fn(|number| {
+            let mut lane = lanes[number];
+            while lane.read < border(number + 1) {
+                self.step(&mut lane, block);
+            }
+            2 * border(number)..lane.written
+        })
+    }
+
+    /// Writes one code.
+    #[inline(always)]
+    fn step(&self, lane: &mut Lane, block: &mut Block) {
+        let (read, written) = (lane.read % PLACES, lane.written % (2 * PLACES));
+        let word = word_at(&block.input, read);
+        let (code, covered) = self.find(word, block.reach[MAX_SYMBOL + read].into());
+        block.marks[read] = written as u16;
+        block.codes[written..written + 2].copy_from_slice(&[code, word as u8]);
+        *lane = Lane { read: read + covered, written: written + 1 + usize::from(code == ESCAPE) };
     }
 }
