@@ -79,7 +79,7 @@ pub fn unblock<T: Send + 'static>(
 ///
 /// A thread that blocks on a multi-threaded runtime from outside does them itself. It holds up no
 /// task by that, and waking another thread and being woken would take longer than the writes.
-async fn unblock_briefly<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+pub async fn unblock_briefly<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     use tokio::runtime::{Handle, RuntimeFlavor};
     let has_workers =
         Handle::try_current().is_ok_and(|it| it.runtime_flavor() == RuntimeFlavor::MultiThread);

@@ -20,16 +20,27 @@ pub(crate) enum Value<'a> {
     Fixed,
 }
 
+/// Unlike an [`Error`] it has no size, so a loop over fields keeps each in registers.
+#[derive(Debug)]
+pub(crate) struct Malformed;
+
+impl From<Malformed> for Error {
+    #[cold]
+    fn from(_: Malformed) -> Self {
+        Self::corrupt("a protobuf message is malformed")
+    }
+}
+
 /// Takes the first field off `message`.
-#[inline]
-pub(crate) fn next<'a>(message: &mut &'a [u8]) -> Result<Option<Entry<'a>>> {
+#[inline(always)]
+pub(crate) fn next<'a>(message: &mut &'a [u8]) -> Result<Option<Entry<'a>>, Malformed> {
     if message.is_empty() {
         return Ok(None);
     }
-    entry(message).map(Some).ok_or_else(malformed)
+    entry(message).map(Some).ok_or(Malformed)
 }
 
-#[inline]
+#[inline(always)]
 fn entry<'a>(message: &mut &'a [u8]) -> Option<Entry<'a>> {
     let start = *message;
     let key = varint(message).filter(|key| (1..1 << 29).contains(&(key >> 3)))?;
@@ -65,25 +76,20 @@ impl<'a> Entry<'a> {
             Value::Varint(value) => T::try_from(value).map_err(|_| {
                 Error::corrupt(format_args!("{value} is too large for field {}", self.number))
             }),
-            _ => Err(malformed()),
+            _ => Err(Malformed.into()),
         }
     }
 
     pub fn bytes(&self) -> Result<&'a [u8]> {
         match self.value {
             Value::Bytes(bytes) => Ok(bytes),
-            _ => Err(malformed()),
+            _ => Err(Malformed.into()),
         }
     }
 
     pub fn text(&self) -> Result<&'a str> {
-        str::from_utf8(self.bytes()?).map_err(|_| malformed())
+        str::from_utf8(self.bytes()?).map_err(|_| Malformed.into())
     }
-}
-
-#[cold]
-fn malformed() -> Error {
-    Error::corrupt("a protobuf message is malformed")
 }
 
 pub(crate) fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M> {

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use arrow_array::RecordBatch;
 use futures::future::{BoxFuture, Either, join_all, select};
 use pennon_file::{FileWriter, WriteOptions};
-use pennon_io::unblock;
+use pennon_io::{unblock, unblock_briefly};
 use pennon_table::layout::{DATA_DIR, new_data_file_name};
 use pennon_table::{DataFile, FileColumns, Fragment};
 
@@ -24,6 +24,8 @@ use crate::{Error, Result};
 
 /// The files that an object store is sent while the next is encoded.
 const UPLOADS: usize = 3;
+/// So little input is encoded in less time than it takes to hand it to another thread and back.
+const BRIEF_BYTES: usize = 64 << 10;
 
 /// How new data files are written.
 #[derive(Clone, Debug, Default)]
@@ -96,6 +98,7 @@ pub(crate) async fn write(
         finishing: VecDeque::new(),
         most_finishing: if litter.store.is_local() { 1 } else { UPLOADS },
         unread,
+        brief_bytes: litter.store.is_local().then_some(BRIEF_BYTES),
         fragments: Vec::new(),
     };
     let copied = files.copy(&mut source, &stop).await;
@@ -128,6 +131,8 @@ struct Files {
     finishing: VecDeque<BoxFuture<'static, Result<Fragment>>>,
     most_finishing: usize,
     unread: bool,
+    /// How much more input may come while the write still counts as brief.
+    brief_bytes: Option<usize>,
     fragments: Vec<Fragment>,
 }
 
@@ -155,11 +160,17 @@ impl Files {
     }
 
     async fn encode(&mut self, group: Vec<RecordBatch>) -> Result<()> {
+        let take =
+            |left: usize, batch: &RecordBatch| left.checked_sub(batch.get_array_memory_size());
+        self.brief_bytes = self.brief_bytes.and_then(|left| group.iter().try_fold(left, take));
         let mut group = Some(group);
         while let Some(mut filler) = self.filler.take() {
             filler.input.extend(group.take().into_iter().flatten());
-            let (outcome, filler) =
-                unblock(move || Result::<_>::Ok((filler.fill()?, filler))).await?;
+            let fill = move || Result::<_>::Ok((filler.fill()?, filler));
+            let (outcome, filler) = match self.brief_bytes {
+                Some(_) => unblock_briefly(fill).await?,
+                None => unblock(fill).await?,
+            };
             let filler = self.filler.insert(filler);
             match outcome {
                 Filled::Nothing => break,
@@ -185,7 +196,11 @@ impl Files {
             self.fragments.push(fragment);
             return Ok(());
         }
-        self.finishing.push_back(Box::pin(unblock(move || file.finish(leave_under_way))));
+        let finish = move || file.finish(leave_under_way);
+        self.finishing.push_back(match leave_under_way && self.brief_bytes.is_some() {
+            true => Box::pin(unblock_briefly(finish)),
+            false => Box::pin(unblock(finish)),
+        });
         if self.finishing.len() > self.most_finishing
             && let Some(oldest) = self.finishing.pop_front()
         {
