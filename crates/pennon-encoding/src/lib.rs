@@ -65,7 +65,6 @@ pub use codec::bitpack::{Word, unpack, unpack_portable};
 pub use cpu::with_wide_vectors;
 pub use cursor::Cursor;
 pub use describe::PageEncoding;
-use dictionary::concat_dictionaries;
 pub use field_decoder::{FieldDecoder, LeafPath};
 pub use field_encoder::FieldEncoder;
 pub use leaf_builder::{Leaf, LeafBuilder};

@@ -3,7 +3,8 @@
 //! A [`Store`] is a local folder or a prefix in an [`object_store::ObjectStore`]. A [`File`]
 //! drives [`pennon_format::Task`]s. Local bytes that are in the page cache are read on the calling
 //! thread, in the first poll; so are local folders and file attributes. Other reads, and
-//! everything that waits for a disk to sync, go to tokio's blocking pool if there is one.
+//! everything that waits for a disk to sync, go to tokio's blocking pool if there is one, but
+//! see [`unblock_briefly`].
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")]
@@ -79,6 +80,7 @@ pub fn unblock<T: Send + 'static>(
 ///
 /// A thread that blocks on a multi-threaded runtime from outside does them itself. It holds up no
 /// task by that, and waking another thread and being woken would take longer than the writes.
+/// Unlike [`unblock`], this starts only when it is polled.
 pub async fn unblock_briefly<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     use tokio::runtime::{Handle, RuntimeFlavor};
     let has_workers =

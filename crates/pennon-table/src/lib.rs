@@ -45,7 +45,7 @@ pub use index_kind::{IdDomain, IndexKind};
 pub use lineage::{LineageColumn, Placement, Sequence, SpillPolicy, SpilledRowLineage};
 pub use manifest::{
     BasePath, DataFile, FileColumns, Fragment, IndexEntry, Manifest, ManifestBuildConfig, Overlay,
-    amend_manifest, build_manifest,
+    build_manifest,
 };
 pub use reuse::{
     FragReuseLedger, FragmentDigest, Mapping, RowAddrRemap, RowMap, SegmentCoverage, Transition,

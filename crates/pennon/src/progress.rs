@@ -1,7 +1,9 @@
 //! Tells the caller how far long work has come.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
+
+use crate::tasks::lock;
 
 /// How far one stage of long work has come.
 ///
@@ -57,7 +59,7 @@ pub(crate) struct Stage {
 impl Stage {
     pub(crate) fn advance(&self, rows: u64) {
         let Some(report) = &self.reporter.0 else { return };
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = lock(&self.state);
         state.done = state.done.saturating_add(rows).min(state.total);
         report(*state);
     }

@@ -1,8 +1,9 @@
 //! What tables share between reads: open files with their page plans, deletion vectors and
 //! spilled lineage, and under a budget of their own, the parts of indexes and row maps.
 //!
-//! The values of users' columns are kept only as an index's keys, and in the stored bytes of small
-//! files from an object store. An entry's weight is never less than its size.
+//! The values of users' columns are kept only as an index's keys, in pages' dictionaries and
+//! statistics, and in the stored bytes of small files from an object store. An entry's weight is
+//! never less than its size.
 
 use std::fmt;
 use std::sync::Arc;

@@ -40,7 +40,8 @@ macro_rules! spilling {
 
 macro_rules! retrying {
     ($($field:ident).+) => {
-        /// Starts again at most this often after a conflict. By default it goes on for 30 seconds.
+        /// Starts again at most this often after a conflict. By default it gives up only after both
+        /// 20 tries and 30 seconds.
         pub fn conflict_retries(mut self, retries: u32) -> Self {
             self.$($field).+ = self.$($field).+.but_at_most(retries);
             self

@@ -1,14 +1,22 @@
 //! Spreads work over the workers of the current tokio runtime, if there is one.
 
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, ready};
 
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
 use crate::{Error, Result};
+
+/// A remote store's latency needs at least this many pieces of a read under way.
+pub(crate) const REMOTE_PIECES: usize = 16;
+
+/// A task's panic reaches whoever awaits it, so a poisoned lock has nothing to add.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// How many tasks can run at once. Zero outside a runtime.
 pub(crate) fn workers() -> usize {

@@ -1,7 +1,7 @@
 //! Expands LZ4 blocks.
 //!
 //! `lz4_flex` copies a match that lies near its source byte by byte. Columns of numbers are full
-//! of those, and took several times as long there.
+//! of those, and take several times as long there.
 
 /// Short copies are made at this length, which needs no call. The next overwrites the excess.
 const STEP: usize = 16;

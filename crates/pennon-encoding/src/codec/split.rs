@@ -1,6 +1,6 @@
 //! Byte-stream split: the first byte of every value, then the second of every value, and so on.
 //!
-//! The loops have the one shape that the compiler turns into shuffles. Others took 15 times as long.
+//! The loops have the one shape that the compiler turns into shuffles. Others are far slower.
 
 use std::ops::Range;
 

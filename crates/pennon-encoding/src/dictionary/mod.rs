@@ -11,8 +11,7 @@ use deepsize::{Context, DeepSizeOf};
 use pennon_format::{Fetched, Result, ensure_intact};
 
 pub(crate) use self::build::build;
-pub(crate) use self::keys::Keys;
-pub(crate) use self::keys::concat_dictionaries;
+pub(crate) use self::keys::{Keys, concat_dictionaries};
 use self::short::ShortText;
 use crate::codec::bitpack::Word;
 use crate::codec::with_word;

@@ -17,7 +17,7 @@ use pennon_format::{Error, Result};
 
 use super::Layers;
 use super::unravel::mask;
-use crate::concat_dictionaries;
+use crate::dictionary::concat_dictionaries;
 use crate::values::is_memberless;
 
 /// One step from a field towards a leaf.

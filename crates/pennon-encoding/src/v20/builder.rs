@@ -12,10 +12,11 @@ use super::dictionary::{Items, keyed, spell};
 use super::fetch::{Supply, Wanted};
 use super::layout::{ArrayLayout, Body, Flat, Node};
 use super::{Extents, fixed};
+use crate::BufferRange;
 use crate::codec::fsst::SymbolTable;
 use crate::dictionary::Dictionary;
+use crate::dictionary::concat_dictionaries;
 use crate::values::{FixedValues, Values, VariableValues, grown, mismatch};
-use crate::{BufferRange, concat_dictionaries};
 
 /// Coded bytes that are expanded in one go: few enough that their marks stay in the cache.
 const FSST_BATCH: i32 = 8 << 10;

@@ -8,9 +8,10 @@ use arrow_schema::DataType;
 use pennon_format::{Error, Field, FieldShape, Result};
 
 use super::encode_page::{self, EndsWriter};
+use crate::EncodedPage;
+use crate::dictionary::concat_dictionaries;
 use crate::packed::holds_bytes;
 use crate::settings::Settings;
-use crate::{EncodedPage, concat_dictionaries};
 
 /// A frame is decompressed whole to read one row, so a compressed page holds about this much.
 const FRAME_BYTES: usize = 256 << 10;

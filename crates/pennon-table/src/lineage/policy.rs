@@ -23,9 +23,9 @@ pub enum SpillPolicy {
 
 impl SpillPolicy {
     /// The setting that turns spilling on.
-    pub const SPILL_KEY: &str = "lance.row_lineage.spill";
+    pub(crate) const SPILL_KEY: &str = "lance.row_lineage.spill";
     /// The setting that gives each sequence a budget in bytes.
-    pub const BUDGET_KEY: &str = "lance.row_lineage.inline_max_bytes";
+    pub(crate) const BUDGET_KEY: &str = "lance.row_lineage.inline_max_bytes";
 
     /// The policy of a table with these settings.
     pub fn of(config: &BTreeMap<String, String>) -> Result<Self> {

@@ -51,7 +51,7 @@ impl SpilledRowLineage {
     /// The created-at versions of rows that an update moved: one sequence for each of `carried`,
     /// the row ids of its new fragments. An id that is nowhere in `base`, not even at a deleted
     /// position, is an insert and gets `version`.
-    pub fn resolve_created_at(
+    pub(crate) fn resolve_created_at(
         &self,
         base: &[Fragment],
         carried: &[Sequence],

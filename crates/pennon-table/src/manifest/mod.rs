@@ -20,7 +20,7 @@ use bytes::Bytes;
 use deepsize::{Context, DeepSizeOf};
 use pennon_format::{Error, Feature, FeatureFlags, FileVersion, FragmentId, Result, Schema, pb};
 
-pub use self::build::{ManifestBuildConfig, amend_manifest, build_manifest};
+pub use self::build::{ManifestBuildConfig, build_manifest};
 pub use self::data_file::{DataFile, FileColumns};
 pub use self::fragment::Fragment;
 pub use self::index::IndexEntry;

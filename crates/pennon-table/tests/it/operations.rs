@@ -129,9 +129,9 @@ fn an_amended_fragment_is_amended_in_the_transaction() {
     let base = three_columns();
     let mut transaction =
         Transaction::new(1, moving(&base.fragments()[0], &[5], carrying(1, &[5])));
-    let mut next = build_manifest(Some(&base), &transaction, &config()).unwrap();
+    let next = build_manifest(Some(&base), &transaction, &config()).unwrap();
     let spilled = next.fragments()[2].with_spilled(file("carrier", &[-3]), &[RowId]);
-    amend_manifest(&mut next, &mut transaction, vec![spilled.clone()]).unwrap();
+    let next = next.with_spilled_lineage(vec![spilled.clone()], &mut transaction).unwrap();
     assert!(next.flags().has(Feature::SpilledLineage) && next.fragments()[2] == spilled);
     let Operation::Update(update) = &transaction.operation else { unreachable!() };
     assert_eq!(update.new_fragments, [spilled.with_id(FragmentId(0))]);

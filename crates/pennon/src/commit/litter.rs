@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use futures::future::{BoxFuture, join_all, try_join_all};
 use pennon_io::{Sink, Store, unblock};
 
+use crate::tasks::lock;
 use crate::{Error, Result};
 
 /// For small files, whose cost is the wait for each.
@@ -30,7 +31,7 @@ impl Litter {
     }
 
     fn paths(&self) -> MutexGuard<'_, Vec<String>> {
-        self.paths.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.paths)
     }
 
     pub(crate) fn add(&self, paths: impl IntoIterator<Item = String>) {
@@ -62,7 +63,7 @@ impl Litter {
             this.missing.fetch_sub(1, SeqCst);
             Ok(())
         }));
-        self.under_way.lock().unwrap_or_else(PoisonError::into_inner).push(started);
+        lock(&self.under_way).push(started);
     }
 
     fn write(&self, path: String, content: &[u8]) -> Result<()> {
@@ -76,8 +77,7 @@ impl Litter {
 
     /// Each runs to its end, so that no file appears after a sweep.
     async fn wait(&self) -> Result<()> {
-        let all =
-            std::mem::take(&mut *self.under_way.lock().unwrap_or_else(PoisonError::into_inner));
+        let all = std::mem::take(&mut *lock(&self.under_way));
         join_all(all).await.into_iter().collect()
     }
 

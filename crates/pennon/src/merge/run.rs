@@ -1,6 +1,6 @@
 //! One try at a merge: join, write, and commit unless another writer has added one of our new keys.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arrow_schema::DataType;
 use futures::TryStreamExt;
@@ -12,6 +12,7 @@ use super::join::{Joined, addresses};
 use super::plan::Plan;
 use super::spool::Pieces;
 use crate::commit::Change;
+use crate::tasks::lock;
 use crate::{Dataset, Error, Result};
 
 /// What is left to commit.
@@ -31,7 +32,7 @@ impl Plan {
         // A failed check ends the commit, so a version that was handed to one has passed it.
         let seen = Mutex::new(change.base().clone());
         let guard = move |latest: Dataset| {
-            let mut seen = seen.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut seen = lock(&seen);
             let seen = std::mem::replace(&mut *seen, latest.clone());
             plan.clone().check_still_new(inserts.clone(), seen, latest)
         };

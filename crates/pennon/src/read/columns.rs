@@ -1,13 +1,14 @@
 //! The top-level fields that a read needs, each cut down to the members that it needs.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arrow_schema::{DataType, SchemaRef};
 use pennon_format::{Field, FieldId, FieldShape, unknown_column};
 use pennon_table::{Fragment, LineageColumn};
 
 use super::binding::Binding;
+use crate::tasks::lock;
 use crate::{Dataset, Error, Result};
 
 pub(crate) const ROW_ID: &str = LineageColumn::RowId.name();
@@ -206,7 +207,7 @@ impl Columns {
     }
 
     pub(super) fn binding(&self, dataset: &Dataset, fragment: &Fragment) -> Result<Arc<Binding>> {
-        let mut bindings = self.bindings.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut bindings = lock(&self.bindings);
         if let Some(binding) = bindings.iter().rev().find(|binding| binding.fits(fragment)) {
             return Ok(binding.clone());
         }

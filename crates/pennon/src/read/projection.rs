@@ -1,7 +1,7 @@
 //! Turns what the caller asked for into the columns to read, and those into the batch to return.
 
 use std::collections::{HashSet, VecDeque};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
@@ -9,6 +9,7 @@ use pennon_expr::Bound;
 
 use super::assemble::member;
 use super::{Columns, Expression, Leaves, SYSTEM_COLUMNS, batch_of, scope};
+use crate::tasks::lock;
 use crate::{Dataset, Error, Result};
 
 /// Lists of names whose projections a snapshot remembers.
@@ -98,7 +99,7 @@ impl Projection {
                 None => plan().map(|planned| kept.all.get_or_init(|| planned).clone()),
             },
             Choice::Paths { paths, flat } => {
-                let mut recent = kept.recent.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut recent = lock(&kept.recent);
                 if let Some(known) = recent.iter().find(|k| k.flat == *flat && k.paths == *paths) {
                     return Ok(known.projection.clone());
                 }

@@ -1,7 +1,7 @@
 //! Writes the rows of one key range, with their lineage.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arrow_array::RecordBatch;
 use futures::stream::{BoxStream, StreamExt};
@@ -11,6 +11,7 @@ use pennon_table::{Fragment, LineageColumn, Placement, Sequence, SpillPolicy};
 use crate::commit::Change;
 use crate::lineage::{Gathered, encode_part, with_offsets, write_carrier};
 use crate::progress::Stage;
+use crate::tasks::lock;
 use crate::{Result, Source};
 
 /// `rows` have the table's columns, and with stable row ids the lineage columns too.
@@ -28,7 +29,7 @@ pub(super) async fn write(
                 let place = batch.schema_ref().index_of(column.name()).expect("it was read");
                 batch.remove_column(place)
             });
-            seen.lock().unwrap_or_else(PoisonError::into_inner).push(&columns);
+            lock(&seen).push(&columns);
         }
         stage.advance(batch.num_rows() as u64);
         Ok(batch)
@@ -37,7 +38,7 @@ pub(super) async fn write(
     if !stable {
         return Ok(written);
     }
-    let lineage = std::mem::take(&mut *lineage.lock().unwrap_or_else(PoisonError::into_inner));
+    let lineage = std::mem::take(&mut *lock(&lineage));
     unblock(move || attach(&change, &lineage.finish(), written)).await
 }
 

@@ -12,13 +12,11 @@ use super::buckets::{Sorted, joined};
 use super::key::Key;
 use super::plan::Group;
 use super::ranges::Ranges;
-use crate::tasks::{Spawned, workers};
+use crate::tasks::{REMOTE_PIECES, Spawned, workers};
 use crate::{Dataset, Result, Scan};
 
 const PIECE_ROWS: u64 = 1 << 16;
 const PIECE_BYTES: Range<u64> = 64 << 10..16 << 20;
-/// A remote store's latency needs at least this many pieces under way.
-const REMOTE_PIECES: usize = 16;
 /// Rows are picked one by one if fewer than one in this many is wanted, or if they are this wide.
 const SPARSE: usize = 16;
 const WIDE_BYTES: u64 = 1024;

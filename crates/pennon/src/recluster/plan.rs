@@ -1,7 +1,7 @@
 //! Picks the fragments to rewrite, cuts their keys into ranges, and the ranges into tasks.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use pennon_format::FragmentId;
 use pennon_table::Fragment;
@@ -15,6 +15,7 @@ use super::key::Key;
 use super::ranges::{Point, bounds};
 use super::sample::sample;
 use super::{Cluster, RETRIES, Recluster, ReclusterResult, ReclusterTask, check_budget};
+use crate::tasks::lock;
 use crate::{Dataset, Error, IndexChange, Result};
 
 /// The destinations that a row map can tell apart.
@@ -85,7 +86,7 @@ impl Recluster {
         } else if self.tasks == Some(0) {
             return Err(Error::invalid("the number of tasks must be at least 1"));
         }
-        let mended = || mended.lock().unwrap_or_else(PoisonError::into_inner);
+        let mended = || lock(mended);
         let (mut base, mut sources) = (base.clone(), self.sources(base)?);
         for _ in 0..=RETRIES {
             let cover = Cover::of(&base, &sources, &self.options).await?;

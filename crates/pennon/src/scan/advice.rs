@@ -6,10 +6,11 @@ use pennon_expr::{ColumnPath, Predicate};
 use pennon_index::IndexKind;
 use pennon_index::plan::Plan;
 
-use super::profile::{Profile, ZONE_ROWS, locked};
+use super::profile::{Profile, ZONE_ROWS};
 use super::{Scan, ScanStep};
 use crate::Result;
 use crate::index::path_of;
+use crate::tasks::lock;
 
 /// Work on fewer rows than this is not worth any advice.
 const TRIFLING_ROWS: u64 = 4 * ZONE_ROWS as u64;
@@ -71,7 +72,7 @@ impl Scan {
         let mut gains: Vec<(u64, ColumnPath)> = Vec::new();
         let mut touched = evaluated;
         if evaluated >= TRIFLING_ROWS {
-            let tried = locked(&profile.tried);
+            let tried = lock(&profile.tried);
             gains
                 .extend(tried.iter().map(|(path, (all, kept))| (all / kept.max(&1), path.clone())));
         } else if let [only] = &filter.columns()[..] {

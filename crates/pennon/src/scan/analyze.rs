@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 
 use futures::TryStreamExt;
 
-use super::profile::{Profile, locked};
+use super::profile::Profile;
 use super::{Advice, Costs, Scan};
+use crate::tasks::lock;
 use crate::{Error, Result};
 
 /// What one run of a scan has cost. Made by [`Scan::analyze`].
@@ -93,7 +94,7 @@ impl Scan {
         let profile = Arc::new(Profile::default());
         let costs = Arc::new(Costs { profile: Some(profile.clone()), ..Costs::default() });
         let (start, mut rows) = (Instant::now(), 0);
-        let mut batches = self.clone().stream_parts(costs.clone()).await?;
+        let mut batches = self.clone().stream_runs(costs.clone()).await?;
         while let Some(batch) = batches.try_next().await? {
             rows += batch.num_rows() as u64;
         }
@@ -112,7 +113,7 @@ impl StepCost {
     fn of(step: ScanStep, profile: &Profile, costs: &Costs) -> Self {
         let meter = &profile.steps[step as usize];
         let io = if step == ScanStep::Indexes { costs.index_io.get() } else { meter.io.get() };
-        let mut columns: Vec<_> = (locked(&meter.columns).iter())
+        let mut columns: Vec<_> = (lock(&meter.columns).iter())
             .map(|(name, meter)| ColumnCost {
                 name: name.clone(),
                 bytes: meter.bytes.load(Relaxed),

@@ -14,7 +14,7 @@ use crate::read::{Column, Columns, Leaves, Projection, resolve, scope};
 use crate::{Dataset, Expression, Result};
 
 /// The rows in a zone of a column that no file summarizes.
-const ZONE_ROWS: u32 = 8192;
+const DERIVED_ZONE_ROWS: u32 = 8192;
 
 /// Runs that cover a fragment's physical rows in order.
 pub(super) type Verdicts = Vec<(Range<u64>, Verdict)>;
@@ -126,8 +126,8 @@ async fn derived_zones(
 ) -> Result<ZoneStatistics> {
     let fragment = &dataset.manifest().fragments()[index];
     let rows = fragment.physical_rows();
-    let zones = (0..rows).step_by(ZONE_ROWS as usize);
-    let zones = zones.map(|start| start..start.saturating_add(ZONE_ROWS).min(rows));
+    let zones = (0..rows).step_by(DERIVED_ZONE_ROWS as usize);
+    let zones = zones.map(|start| start..start.saturating_add(DERIVED_ZONE_ROWS).min(rows));
     let (lower, upper): (Vec<u64>, Vec<u64>) = match column {
         Column::Lineage(column) => {
             let sequence = dataset.lineage(index, *column, Some(counters)).await?;
@@ -139,7 +139,7 @@ async fn derived_zones(
         }
     };
     Ok(ZoneStatistics {
-        rows_per_zone: ZONE_ROWS,
+        rows_per_zone: DERIVED_ZONE_ROWS,
         rows: rows.into(),
         null_counts: vec![0; lower.len()],
         nan_counts: vec![0; lower.len()],

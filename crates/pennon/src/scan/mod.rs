@@ -11,9 +11,9 @@ mod cursor;
 mod explain;
 mod filter;
 mod order;
-mod parts;
 mod picked;
 mod profile;
+mod runs;
 mod split;
 mod stream;
 mod worker;
@@ -174,16 +174,16 @@ impl Scan {
     /// This consults indexes and statistics, and reads no column.
     pub async fn explain(&self) -> Result<Explanation> {
         if !self.order.is_empty() {
-            let mut told = self.sorter()?.0.explain_parts().await?;
+            let mut told = self.sorter()?.0.explain_runs().await?;
             let keys = self.describe_order();
             told.steps
                 .push(format!("Sorts by {keys}, then takes the columns of the rows it gives."));
             return Ok(told);
         }
-        if let Some(search) = self.parts()?[0].as_search()? {
+        if let Some(search) = self.runs()?[0].as_search()? {
             return Box::pin(search.explain()).await;
         }
-        self.explain_parts().await
+        self.explain_runs().await
     }
 
     /// The schema of the batches. This checks the columns and the filter, and reads nothing.
@@ -203,11 +203,11 @@ impl Scan {
             return Box::pin(self.stream_ordered(Arc::default())).await;
         }
         if self.search.is_set()
-            && let Some(search) = self.parts()?[0].as_search()?
+            && let Some(search) = self.runs()?[0].as_search()?
         {
             return Box::pin(search.stream()).await;
         }
-        self.stream_parts(Arc::default()).await
+        self.stream_runs(Arc::default()).await
     }
 
     /// The rows in scope that pass the filter and are not deleted, whatever the offset and limit.
@@ -273,12 +273,12 @@ impl Scan {
     /// The number of rows that the scan would give. Only what the filter needs is read.
     pub async fn count(self) -> Result<u64> {
         if self.search.is_set()
-            && let Some(search) = self.parts()?[0].as_search()?
+            && let Some(search) = self.runs()?[0].as_search()?
         {
             return Box::pin(search.count()).await;
         }
         match self.fragments {
-            Some(_) => Box::pin(self.count_parts()).await,
+            Some(_) => Box::pin(self.count_runs()).await,
             None => self.count_run().await,
         }
     }
@@ -338,7 +338,10 @@ impl Scan {
             self.scope == (dataset.0.starts[fragments.start]..dataset.0.starts[fragments.end]);
         // An index need not hold deleted rows.
         if !self.use_indices || !is_whole || dataset.0.shows_deleted {
-            notes.say("Indexes are turned off.");
+            notes.say(match self.use_indices {
+                true => "Indexes serve only whole fragments, and no deleted rows.",
+                false => "Indexes are turned off.",
+            });
             return Ok(None);
         }
         Box::pin(dataset.select(&filter.predicate, fragments, costs, notes)).await

@@ -102,7 +102,7 @@ impl Scan {
     pub(super) async fn stream_ordered(self, costs: Arc<Costs>) -> Result<ScanStream> {
         let ((keys, mut sorter), projection) = (self.sorter()?, self.plan()?.0);
         let keys = if self.limit == 0 { keys.limit(0) } else { keys };
-        let mut batches = keys.stream_parts(costs.clone()).await?;
+        let mut batches = keys.stream_runs(costs.clone()).await?;
         while let Some(batch) = batches.try_next().await? {
             sorter.add(&batch)?;
         }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use arrow_array::RecordBatch;
@@ -17,6 +17,7 @@ use super::{Costs, ScanStep};
 use crate::Dataset;
 use crate::index::Selection;
 use crate::read::Columns;
+use crate::tasks::lock;
 
 /// The rows that statistics keep or rule out together.
 pub(super) const ZONE_ROWS: u32 = 4096;
@@ -57,10 +58,6 @@ impl Drop for Timer<'_> {
     }
 }
 
-pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Costs {
     fn step(&self, step: ScanStep) -> Option<&StepMeter> {
         Some(&self.profile.as_ref()?.steps[step as usize])
@@ -87,7 +84,7 @@ impl Costs {
     /// A meter for each of `columns`, or none.
     pub(crate) fn meters(&self, step: ScanStep, columns: &Columns) -> Vec<Arc<ColumnMeter>> {
         let Some(meter) = self.step(step) else { return Vec::new() };
-        let (mut known, fields) = (locked(&meter.columns), columns.schema.fields().iter());
+        let (mut known, fields) = (lock(&meter.columns), columns.schema.fields().iter());
         fields.map(|field| known.entry(field.name().clone()).or_default().clone()).collect()
     }
 
@@ -134,7 +131,7 @@ impl Costs {
                 }
             }
         }
-        let mut tried = locked(&profile.tried);
+        let mut tried = lock(&profile.tried);
         for (column, passed) in own {
             let (total, (rows, passed)) = (tried.entry(column).or_default(), count(&passed));
             *total = (total.0 + rows, total.1 + passed);

@@ -75,12 +75,11 @@ impl ScanPartition {
     fn new(scan: Scan, whole: Option<Arc<Whole>>) -> Result<Self> {
         let mut covered = 0u64;
         let mut width = 0;
-        for part in scan.parts()? {
-            covered += part.scope.end - part.scope.start;
-            if !part.search.is_set() {
-                let columns = &part.plan()?.0.columns;
-                let fragments =
-                    &scan.dataset.manifest().fragments()[part.fragments_of(&part.scope)];
+        for run in scan.runs()? {
+            covered += run.scope.end - run.scope.start;
+            if !run.search.is_set() {
+                let columns = &run.plan()?.0.columns;
+                let fragments = &scan.dataset.manifest().fragments()[run.fragments_of(&run.scope)];
                 width = fragments.iter().map(|each| columns.row_bytes(each)).fold(width, u64::max);
             }
         }

@@ -14,10 +14,7 @@ use super::costs::{Costs, ScanStats};
 use super::cursor::{Cursor, PART_ROWS, Part};
 use super::worker::{Outcome, Worker};
 use crate::Result;
-use crate::tasks::{Spawned, workers};
-
-/// A remote store's latency needs at least this many pieces under way.
-const REMOTE_PIECES: usize = 16;
+use crate::tasks::{REMOTE_PIECES, Spawned, workers};
 
 /// The batches of a scan, in order. None is empty. The stream ends after an error.
 #[must_use = "nothing is read unless the stream is polled"]

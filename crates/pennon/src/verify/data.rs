@@ -9,11 +9,12 @@ use pennon_format::{Field, FieldShape, Schema, ensure_intact};
 use pennon_table::{FileColumns, Fragment, LineageColumn, Overlay};
 use roaring::RoaringBitmap;
 
-use super::inspector::{Inspector, Subject, lock};
+use super::inspector::{Inspector, Subject};
 use super::sweep::Part;
 use super::{Damage, DamagedRows, FileKind};
 use crate::progress::Stage;
 use crate::read::{lineage_field, part_with};
+use crate::tasks::lock;
 use crate::{Dataset, Result};
 
 /// What one schema reads from the files that have the same columns.

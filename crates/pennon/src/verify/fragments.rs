@@ -13,10 +13,11 @@ use pennon_table::{
 use roaring::RoaringTreemap;
 
 use super::data::{DataFile, DataFiles, Layout};
-use super::inspector::{Inspector, Subject, lock};
+use super::inspector::{Inspector, Subject};
 use super::{Damage, DamagedRows, FileKind};
 use crate::progress::Stage;
 use crate::read::part_with;
+use crate::tasks::lock;
 use crate::{Dataset, Error, Result};
 
 /// The row ids that are decoded at a time.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use futures::future::Either;
 use futures::{Stream, StreamExt, stream};
@@ -12,7 +12,7 @@ use tokio::sync::Semaphore;
 
 use super::{Damage, FileKind, Verification};
 use crate::progress::Reporter;
-use crate::tasks::{Spawned, workers};
+use crate::tasks::{Spawned, lock, workers};
 use crate::versions::CONCURRENT_FILES;
 use crate::{Dataset, Error, Result};
 
@@ -168,8 +168,4 @@ impl Inspector {
 /// Whether the content of a file is at fault. Every request that is made of it here is a valid one.
 pub(super) fn is_damage(error: &Error) -> bool {
     matches!(error, Error::Corrupt { .. } | Error::InvalidInput { .. } | Error::Overflow { .. })
-}
-
-pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

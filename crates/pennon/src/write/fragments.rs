@@ -160,8 +160,10 @@ impl Files {
     }
 
     async fn encode(&mut self, group: Vec<RecordBatch>) -> Result<()> {
-        let take =
-            |left: usize, batch: &RecordBatch| left.checked_sub(batch.get_array_memory_size());
+        // Runs take next to no memory until they are expanded.
+        let take = |left: usize, batch: &RecordBatch| {
+            left.checked_sub(batch.get_array_memory_size().max(8 * batch.num_rows()))
+        };
         self.brief_bytes = self.brief_bytes.and_then(|left| group.iter().try_fold(left, take));
         let mut group = Some(group);
         while let Some(mut filler) = self.filler.take() {

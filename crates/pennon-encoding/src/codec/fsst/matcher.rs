@@ -13,7 +13,7 @@ const LANES: usize = 4;
 /// The input of one lane between refills. No symbol reaches from one lane into the next.
 const LANE_BYTES: usize = PLACES / LANES - 16;
 const BLOCK_BYTES: usize = LANES * LANE_BYTES;
-/// The bytes that a block has room for. Larger ones were no faster.
+/// The bytes that a block has room for. More gains nothing.
 const PLACES: usize = 8192;
 
 /// A code in the low byte, and above it the input bytes that it stands for.

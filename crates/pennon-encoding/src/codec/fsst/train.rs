@@ -2,7 +2,7 @@
 //! them that met, then compete for the next table by the bytes that they cover.
 //!
 //! The `fsst-rs` crate looks at 16 KiB whatever the page. That is too little to rank the words of
-//! a large vocabulary, and its tables left text 15% to 20% larger than these do.
+//! a large vocabulary, and its tables leave text 15% to 20% larger than these do.
 
 use std::cmp::Reverse;
 

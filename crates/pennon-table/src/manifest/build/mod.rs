@@ -7,7 +7,6 @@
 //! unreadable or wrong, as far as the manifest can tell.
 
 mod add;
-mod amend;
 mod columns;
 mod coverage;
 mod rewrite;
@@ -22,7 +21,6 @@ use foldhash::HashSet;
 use pennon_format::pb::table::{self as pb, manifest};
 use pennon_format::{Error, Feature, FeatureFlags, FieldId, FileVersion, FragmentId, Result};
 
-pub use self::amend::amend_manifest;
 use super::{Fragment, Manifest};
 use crate::{IndexCheck, Operation, SpilledRowLineage, Transaction, checksum, layout};
 

@@ -1,4 +1,4 @@
-//! Scans chosen fragments. Neighbours are scanned together, as one part, and the parts in turn.
+//! Scans chosen fragments. Neighbours are scanned together, as one run, and the runs in turn.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -20,56 +20,59 @@ impl Scan {
     }
 
     /// At least one scan, each of one run of rows and with the whole scan's offset and limit.
-    pub(super) fn parts(&self) -> Result<VecDeque<Self>> {
+    pub(super) fn runs(&self) -> Result<VecDeque<Self>> {
         let Some(ids) = &self.fragments else { return Ok([self.clone()].into()) };
-        let mut runs: Vec<Range<u64>> = Vec::new();
+        let mut scopes: Vec<Range<u64>> = Vec::new();
         for &id in ids.iter() {
             let fragment = self.dataset.fragment(id).ok_or_else(|| Error::NotFound {
                 message: format!("{}: there is no fragment {}", self.dataset.store(), id.0),
             })?;
             let rows = fragment.rows();
-            match runs.last_mut() {
+            match scopes.last_mut() {
                 Some(last) if last.end == rows.start => last.end = rows.end,
-                _ => runs.push(rows),
+                _ => scopes.push(rows),
             }
         }
-        if runs.is_empty() {
-            runs.push(0..0);
+        if scopes.is_empty() {
+            scopes.push(0..0);
         }
-        if runs.len() > 1 && self.search.is_set() {
+        if scopes.len() > 1 && self.search.is_set() {
             let what = "a search of fragments that do not follow each other";
             return Err(pennon_format::Error::unsupported(what).into());
         }
-        Ok(runs.into_iter().map(|scope| Self { scope, fragments: None, ..self.clone() }).collect())
+        Ok(scopes
+            .into_iter()
+            .map(|scope| Self { scope, fragments: None, ..self.clone() })
+            .collect())
     }
 
-    pub(super) async fn stream_parts(self, costs: Arc<Costs>) -> Result<ScanStream> {
+    pub(super) async fn stream_runs(self, costs: Arc<Costs>) -> Result<ScanStream> {
         if self.fragments.is_none() {
             return self.stream_counted(costs).await;
         }
-        let (parts, schema) = (self.parts()?, self.plan()?.0.schema.clone());
+        let (runs, schema) = (self.runs()?, self.plan()?.0.schema.clone());
         let (offset, limit) = (self.offset, self.limit);
-        let chain = Chain { parts, current: None, offset, limit, costs: costs.clone() };
+        let chain = Chain { runs, current: None, offset, limit, costs: costs.clone() };
         let next =
             |mut chain: Chain| async move { Ok(chain.next().await?.map(|batch| (batch, chain))) };
         Ok(ScanStream::of(schema, costs, stream::try_unfold(chain, next).boxed()))
     }
 
-    pub(super) async fn count_parts(self) -> Result<u64> {
+    pub(super) async fn count_runs(self) -> Result<u64> {
         let (enough, mut rows) = (self.offset.saturating_add(self.limit), 0);
-        for part in self.parts()? {
-            rows += part.offset(0).limit(enough - rows).count_run().await?;
+        for run in self.runs()? {
+            rows += run.offset(0).limit(enough - rows).count_run().await?;
         }
         Ok(rows.saturating_sub(self.offset))
     }
 
-    pub(super) async fn explain_parts(&self) -> Result<Explanation> {
-        let (parts, mut told) = (self.parts()?, Explanation::default());
-        let several = parts.len() > 1;
-        for part in parts {
-            let part = if several { part.offset(0).limit(u64::MAX) } else { part };
+    pub(super) async fn explain_runs(&self) -> Result<Explanation> {
+        let (runs, mut told) = (self.runs()?, Explanation::default());
+        let several = runs.len() > 1;
+        for run in runs {
+            let run = if several { run.offset(0).limit(u64::MAX) } else { run };
             let Explanation { steps, indices, fragments_served, fragments_scanned } =
-                part.explain_filter().await?;
+                run.explain_filter().await?;
             told.steps.extend(steps);
             told.indices.retain(|name| !indices.contains(name));
             told.indices.extend(indices);
@@ -81,7 +84,7 @@ impl Scan {
 }
 
 struct Chain {
-    parts: VecDeque<Scan>,
+    runs: VecDeque<Scan>,
     current: Option<ScanStream>,
     /// What is left of each.
     offset: u64,
@@ -98,16 +101,16 @@ impl Chain {
                 self.limit -= batch.num_rows() as u64;
                 return Ok(Some(batch));
             }
-            let Some(part) = self.parts.pop_front() else { break };
+            let Some(run) = self.runs.pop_front() else { break };
             let skipped = match self.offset {
-                offset if offset == 0 || self.parts.is_empty() => offset,
-                offset => part.clone().offset(0).limit(offset).count_run().await?,
+                offset if offset == 0 || self.runs.is_empty() => offset,
+                offset => run.clone().offset(0).limit(offset).count_run().await?,
             };
             self.offset -= skipped;
             self.current = None;
             if self.offset == 0 {
-                let part = part.offset(skipped).limit(self.limit);
-                self.current = Some(part.stream_counted(self.costs.clone()).await?);
+                let run = run.offset(skipped).limit(self.limit);
+                self.current = Some(run.stream_counted(self.costs.clone()).await?);
             }
         }
         Ok(None)
