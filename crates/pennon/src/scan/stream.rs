@@ -157,7 +157,8 @@ impl State {
         None
     }
 
-    /// Fills the window. A lone piece is left for the caller's thread, which saves two wake-ups.
+    /// Fills the window. The piece that is due, unless it has started, is left for the caller's
+    /// thread. That would only wait, while workers take a while to wake and to spread over the cores.
     fn start_pieces(&mut self) {
         let most = match workers() {
             0 => 1,
@@ -171,12 +172,10 @@ impl State {
                 parts => self.pieces.push_back(Piece::Waiting(parts)),
             }
         }
-        if self.pieces.len().min(window) > 1 {
-            for piece in self.pieces.iter_mut().take(window) {
-                if let Piece::Waiting(parts) = piece {
-                    let read = self.worker.clone().read_piece(std::mem::take(parts));
-                    *piece = Piece::Running(Spawned::new(read));
-                }
+        for piece in self.pieces.iter_mut().take(window).skip(1) {
+            if let Piece::Waiting(parts) = piece {
+                let read = self.worker.clone().read_piece(std::mem::take(parts));
+                *piece = Piece::Running(Spawned::new(read));
             }
         }
     }
