@@ -178,6 +178,6 @@ impl Operation {
 
     /// Whether it may take several commits, none of which changes a row.
     pub(crate) fn has_steps(&self) -> bool {
-        matches!(self, Self::Compact { .. } | Self::Recluster(_) | Self::Maintain)
+        matches!(self, Self::Compact { .. } | Self::Recluster(_) | Self::Maintain | Self::Trim)
     }
 }

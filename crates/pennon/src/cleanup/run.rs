@@ -1,6 +1,7 @@
 //! The steps of one cleanup.
 
 use std::collections::BTreeSet;
+use std::io::ErrorKind::{QuotaExceeded, StorageFull};
 use std::time::{Duration, SystemTime};
 
 use foldhash::{HashMap, HashSet};
@@ -14,7 +15,7 @@ use super::keep::{Held, Needed};
 use super::pace::Pace;
 use super::{Cleanup, CleanupPlan, RemovedFile, row_maps, thin};
 use crate::history::{History, Version, read_if_present};
-use crate::versions::CONCURRENT_FILES;
+use crate::versions::{CONCURRENT_FILES, Pin};
 use crate::{Error, FileKind, Result};
 
 /// A file that no manifest names may belong to a write in progress until it is this old.
@@ -23,6 +24,8 @@ const WRITE_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
 const COMMIT_TIME: Duration = Duration::from_secs(600);
 /// The manifests that are removed, and held in memory to be put back, between two looks at tags.
 const ROUND_BYTES: u64 = 64 << 20;
+/// Under a rate limit a round takes no longer than this, so that its pin does not seem abandoned.
+const ROUND_SECONDS: u64 = 60;
 
 struct Run<'a> {
     rules: &'a Cleanup,
@@ -64,14 +67,17 @@ pub(super) async fn run(rules: &Cleanup) -> Result<CleanupPlan> {
 
     let mut old = run.choose().await?;
     run.needed.catch_up(&rules.dataset).await?;
+    let mut is_alone = true;
     if !rules.dry_run {
         if !old.is_empty() {
             run.raise_hint().await?;
             old = run.remove_versions(old).await?;
         }
+        // In this order: a pin goes only once its manifests are back.
+        is_alone = run.is_alone().await?;
         run.needed.catch_up(&rules.dataset).await?;
     }
-    let mut done = run.remove_files().await;
+    let mut done = if is_alone { run.remove_files().await } else { CleanupPlan::default() };
     for Old { number, path, size } in old {
         done.versions.push(number);
         done.add(RemovedFile { path, kind: FileKind::Manifest, size, unverified: false });
@@ -181,53 +187,81 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Removes manifests, and puts back those that somebody has come to hold. Gives the others.
+    /// Whether no other cleanup may be about to put a manifest back.
+    async fn is_alone(&self) -> Result<bool> {
+        let (files, abandoned) =
+            (self.store.walk(VERSIONS_DIR).await?, self.abandoned(COMMIT_TIME));
+        Ok(!files.iter().any(|file| file.modified > abandoned && Pin::is_for_cleanup(&file.path)))
+    }
+
+    /// Removes manifests in rounds. Gives those that stay away.
     async fn remove_versions(&mut self, mut rest: Vec<Old>) -> Result<Vec<Old>> {
-        let (store, mut removed) = (self.store, Vec::new());
+        let most =
+            self.rules.delete_rate_limit.map_or(u64::MAX, |it| it.saturating_mul(ROUND_SECONDS));
+        let mut removed = Vec::new();
         while !rest.is_empty() {
             let mut bytes = 0;
-            let full = rest.iter().position(|old| {
+            let full = rest.iter().zip(1..).position(|(old, count)| {
                 bytes += old.size;
-                bytes > ROUND_BYTES
+                bytes > ROUND_BYTES || count >= most
             });
             let round: Vec<_> = rest.drain(..full.map_or(rest.len(), |at| at + 1)).collect();
-            let pace = &self.pace;
-            let remove = |old: Old| async move {
-                let Some(content) = read_if_present(store, &old.path).await? else {
-                    return Result::<_>::Ok((old, None, Ok(())));
-                };
-                pace.wait().await;
-                let deleted = store.delete(&old.path).await;
-                Ok((old, Some(content), deleted))
+            let pin = match Pin::for_cleanup(self.store).await {
+                // A full disk needs a cleanup most.
+                Err(Error::Io { source, .. })
+                    if matches!(source.kind(), StorageFull | QuotaExceeded) =>
+                {
+                    None
+                }
+                pin => Some(pin?),
             };
-            let round: Vec<_> =
-                stream::iter(round).map(remove).buffered(CONCURRENT_FILES).collect().await;
-            let held = self.held().await;
-            let mut failure = None;
-            for outcome in round {
-                let settle = async {
-                    let (old, content, deleted) = outcome?;
-                    // Without the answer, any of them may be held.
-                    if held.as_ref().is_ok_and(|held| !held.versions.contains(&old.number)) {
-                        removed.extend(content.map(|_| old));
-                        return Ok(deleted?);
-                    }
-                    self.needed.seen.remove(&old.path);
-                    match content {
-                        Some(content) => Ok(store.put_durably(&old.path, content).await?),
-                        None => Err(Error::Conflict {
-                            message: format!("{store}: another cleanup is running"),
-                            retryable: true,
-                        }),
-                    }
-                };
-                failure = failure.or(settle.await.err());
+            let outcome = self.remove_round(round).await;
+            if let Some(pin) = pin {
+                pin.release().await;
             }
-            held?;
-            failure.map_or(Ok(()), Err)?;
+            removed.extend(outcome?);
         }
-        store.sync_folder(VERSIONS_DIR).await?;
+        self.store.sync_folder(VERSIONS_DIR).await?;
         Ok(removed)
+    }
+
+    /// Removes manifests, and puts back those that somebody has come to hold. Gives the others.
+    async fn remove_round(&mut self, round: Vec<Old>) -> Result<Vec<Old>> {
+        let (store, pace, mut removed) = (self.store, &self.pace, Vec::new());
+        let remove = |old: Old| async move {
+            let Some(content) = read_if_present(store, &old.path).await? else {
+                return Result::<_>::Ok((old, None, Ok(())));
+            };
+            pace.wait().await;
+            let deleted = store.delete(&old.path).await;
+            Ok((old, Some(content), deleted))
+        };
+        let round: Vec<_> =
+            stream::iter(round).map(remove).buffered(CONCURRENT_FILES).collect().await;
+        let held = self.held().await;
+        let mut failure = None;
+        for outcome in round {
+            let settle = async {
+                let (old, content, deleted) = outcome?;
+                // Its files stay if it is there again at the last look, whoever has put it back.
+                self.needed.seen.remove(&old.path);
+                // Without the answer, any of them may be held.
+                if held.as_ref().is_ok_and(|held| !held.versions.contains(&old.number)) {
+                    removed.extend(content.map(|_| old));
+                    return Ok(deleted?);
+                }
+                match content {
+                    Some(content) => Ok(store.put_durably(&old.path, content).await?),
+                    None => Err(Error::Conflict {
+                        message: format!("{store}: another cleanup is running"),
+                        retryable: true,
+                    }),
+                }
+            };
+            failure = failure.or(settle.await.err());
+        }
+        held?;
+        failure.map_or(Ok(removed), Err)
     }
 
     async fn remove_files(&self) -> CleanupPlan {
