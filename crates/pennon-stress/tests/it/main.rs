@@ -43,12 +43,6 @@ fn racing_writers_equal_a_serial_run() {
     assert!(tally.commits > 200 && tally.conflicts > 0 && tally.faults > 0, "{tally:?}");
 }
 
-/// A trim that commits twice, and a cleanup that puts a manifest back beside another.
-#[rstest]
-fn rare_schedules_equal_a_serial_run(#[values(19644, 24932, 39701, 69333)] seed: u64) {
-    assert!(races::run(seed).0.commits > 0);
-}
-
 #[test]
 fn a_seed_replays_its_schedule() {
     (1000..1012).for_each(|seed| assert_eq!(races::run(seed), races::run(seed), "seed {seed}"));

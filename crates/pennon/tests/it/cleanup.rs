@@ -186,6 +186,27 @@ async fn a_tag_or_a_restore_that_overtakes_it_loses_nothing() {
 }
 
 #[tokio::test]
+async fn a_second_cleanup_spares_the_files_of_a_manifest_that_the_first_puts_back() {
+    let faulty = Arc::new(Faulty::default());
+    let table = overwritten(&Store::from_object_store(faulty.clone(), "t"), 2).await;
+    let other = Dataset::open(Store::from_object_store(faulty.inner.clone(), "t")).await.unwrap();
+    *faulty.before_delete.0.lock().unwrap() = Some(Box::pin(async move {
+        let done = other.cleanup().retain_versions(1).await.unwrap();
+        assert_eq!((done.old_versions, done.data_files_removed), (1, 0));
+        other.store().put("_versions/.tmp-pin-1-a", Default::default()).await.unwrap();
+    }));
+    table.cleanup().retain_versions(1).await.unwrap();
+    assert_eq!(left(&table).await, [1, 2]);
+}
+
+#[tokio::test]
+async fn the_pin_of_a_killed_cleanup_lapses() {
+    let (folder, table) = on_disk(2).await;
+    plant(folder.path(), "_versions/.tmp-pin-cleanup-a", b"", Duration::from_secs(601));
+    assert_eq!(table.cleanup().retain_versions(1).await.unwrap().data_files_removed, 1);
+}
+
+#[tokio::test]
 async fn a_pin_holds_until_it_is_abandoned() {
     let (folder, table) = on_disk(3).await;
     plant(folder.path(), "_versions/.tmp-pin-1-a", b"", DAY);
