@@ -132,7 +132,7 @@ impl Output {
             scan = scan.nested_columns(schema.fields.iter().map(quoted));
         }
         let written = if copied.is_empty() {
-            let rows = Source::from(scan.stream().await?);
+            let rows = Source::from(scan.unhurried().stream().await?);
             let rows = rows.watched(move |batch| stage.advance(batch.num_rows() as u64));
             change.write_fragments_of(&schema, rows).await?
         } else {

@@ -53,6 +53,12 @@ impl Scan {
         cuts.windows(2).map(partition).collect()
     }
 
+    /// Reads half as far ahead on a disk, for a consumer that is slower than the scan and needs the
+    /// memory itself.
+    pub(crate) fn unhurried(self) -> Self {
+        Self { partitions: 1 + usize::from(self.dataset.store().is_local()), ..self }
+    }
+
     /// The ends of the partitions. Each moves to the nearest start of a chunk or a fragment.
     fn cuts(&self, most: usize) -> Vec<u64> {
         let (starts, rows) = (&self.dataset.0.starts, self.scope.end - self.scope.start);
