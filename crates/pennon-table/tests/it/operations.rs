@@ -188,10 +188,12 @@ fn a_restore_keeps_the_marks() {
     assert!(next.flags().has(Feature::MixedFileVersions) && !next.flags().has(Feature::Config));
 }
 
-#[test]
-fn a_primary_key_is_set_once_and_in_both_forms() {
+#[rstest]
+fn a_primary_key_is_set_once_and_in_both_forms(
+    #[values("true", "1", "On", "yes", "y")] yes: &'static str,
+) {
     let key = |id| {
-        let key = setting("lance-schema:unenforced-primary-key", "true");
+        let key = setting("lance-schema:unenforced-primary-key", yes);
         editing(|edits| edits.field_metadata = [(FieldId(id), key)].into())
     };
     assert!(commit(&three_columns(), key(1)).unwrap_err().to_string().contains("nullable"));

@@ -14,6 +14,8 @@ use crate::{ConfigUpdate, MapUpdate};
 const PRIMARY_KEY: &str = "lance-schema:unenforced-primary-key";
 const PRIMARY_KEY_POSITION: &str = "lance-schema:unenforced-primary-key:position";
 const CLUSTERING_KEY_POSITION: &str = "lance-schema:unenforced-clustering-key:position";
+/// Every spelling that [`Schema::primary_key`] takes for true, so that no key escapes the checks.
+const YES: [&str; 5] = ["true", "1", "on", "yes", "y"];
 
 /// The fields of a new schema that the files of the base cannot supply, by name.
 #[derive(Default)]
@@ -202,8 +204,7 @@ fn edit(field: &mut file::Field, edits: &MapUpdate) {
     let text = |key| field.metadata.get(key).and_then(|value| str::from_utf8(value).ok());
     let position = |key| text(key).and_then(|text| text.parse().ok()).unwrap_or(0);
     if named(PRIMARY_KEY) || named(PRIMARY_KEY_POSITION) {
-        let yes =
-            |text: &str| ["true", "1", "yes"].iter().any(|yes| text.eq_ignore_ascii_case(yes));
+        let yes = |text: &str| YES.iter().any(|yes| text.eq_ignore_ascii_case(yes));
         field.unenforced_primary_key_position = position(PRIMARY_KEY_POSITION);
         field.unenforced_primary_key =
             text(PRIMARY_KEY).is_some_and(yes) || position(PRIMARY_KEY_POSITION) > 0;
