@@ -52,8 +52,8 @@ pub enum Feature {
     DeletionPaths = 21,
 }
 
-/// The features that pennon knows and cannot read.
-const UNREADABLE: [(Feature, &str); 3] = [
+/// The features that pennon knows and can neither read nor write.
+const UNSUPPORTED: [(Feature, &str); 3] = [
     (Feature::FragmentReuseWithStableRowIds, "fragment reuse with stable row ids"),
     (Feature::FragmentTree, "a fragment tree"),
     (Feature::FragmentAliases, "index-local fragment aliases"),
@@ -103,7 +103,7 @@ impl FeatureFlags {
 
     /// Refuses, naming the bit, a version that pennon would read wrongly.
     pub fn check_readable(self) -> Result<()> {
-        refuse(self.reader, "reader", "read", &UNREADABLE)?;
+        refuse(self.reader, "reader", "read")?;
         for feature in PAIRED {
             ensure_intact!(
                 (self.reader ^ self.writer) & feature.mask() == 0,
@@ -117,12 +117,12 @@ impl FeatureFlags {
     /// Refuses, naming the bit, a version that pennon cannot commit onto.
     pub fn check_writable(self) -> Result<()> {
         self.check_readable()?;
-        refuse(self.writer, "writer", "write to", &UNREADABLE)
+        refuse(self.writer, "writer", "write to")
     }
 }
 
-fn refuse(word: u64, whose: &str, verb: &str, refused: &[(Feature, &str)]) -> Result<()> {
-    let named = refused.iter().find(|(feature, _)| word & feature.mask() != 0);
+fn refuse(word: u64, whose: &str, verb: &str) -> Result<()> {
+    let named = UNSUPPORTED.iter().find(|(feature, _)| word & feature.mask() != 0);
     let (bit, what) = match named {
         Some(&(feature, what)) => (feature as u32, what),
         None if word & !KNOWN != 0 => ((word & !KNOWN).trailing_zeros(), "an unknown feature"),

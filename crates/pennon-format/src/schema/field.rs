@@ -11,7 +11,7 @@ use super::{MAX_DEPTH, logical_type, refuse_repeated_names, to_bytes, to_text};
 use crate::{Error, FileVersion, Result, pb};
 
 pub(super) const EXTENSION_NAME: &str = "ARROW:extension:name";
-const EXTENSION_METADATA: &str = "ARROW:extension:metadata";
+pub(super) const EXTENSION_METADATA: &str = "ARROW:extension:metadata";
 /// JSON is text under Arrow's extension name, and JSONB under Lance's.
 const ARROW_JSON: &str = "arrow.json";
 const LANCE_JSON: &str = "lance.json";

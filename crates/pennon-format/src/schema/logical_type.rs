@@ -8,7 +8,7 @@ use arrow_schema::TimeUnit::{self, Microsecond, Millisecond, Nanosecond, Second}
 use arrow_schema::{Field, FieldRef};
 
 use super::MAX_DEPTH;
-use super::field::EXTENSION_NAME;
+use super::field::{EXTENSION_METADATA, EXTENSION_NAME};
 use crate::{Error, Result};
 
 const BFLOAT16: &str = "lance.bfloat16";
@@ -139,7 +139,7 @@ fn parse_childless(text: &str, depth: usize) -> Option<DataType> {
         ("fixed_size_list", rest) => {
             let (item, size) = rest.rsplit_once(':')?;
             let item = if item == BFLOAT16 {
-                let extension = [(EXTENSION_NAME, BFLOAT16), ("ARROW:extension:metadata", "")];
+                let extension = [(EXTENSION_NAME, BFLOAT16), (EXTENSION_METADATA, "")];
                 let extension = HashMap::from(extension.map(|(k, v)| (k.to_owned(), v.to_owned())));
                 Field::new_list_field(FixedSizeBinary(2), true).with_metadata(extension)
             } else {
