@@ -89,7 +89,7 @@ impl SpilledRowLineage {
     }
 
     /// The last-updated-at versions of a fragment of the base, with `version` at `offsets`.
-    pub fn stamp(
+    pub(crate) fn stamp(
         &self,
         fragment: &Fragment,
         offsets: impl IntoIterator<Item = u32>,

@@ -177,7 +177,7 @@ impl DataFile {
         message
     }
 
-    pub(crate) fn to_message(&self) -> pb::table::DataFile {
+    fn to_message(&self) -> pb::table::DataFile {
         let (file_major_version, file_minor_version) = self.columns.version.numbers();
         pb::table::DataFile {
             path: self.path.clone(),

@@ -183,7 +183,7 @@ fn require_fresh(field: &Field, first: i32) -> Result<()> {
 }
 
 /// Every field, with the id of its parent.
-pub(super) fn with_parents(schema: &Schema) -> impl Iterator<Item = (Option<FieldId>, &Field)> {
+fn with_parents(schema: &Schema) -> impl Iterator<Item = (Option<FieldId>, &Field)> {
     let nested = schema
         .walk()
         .flat_map(|parent| parent.children.iter().map(|child| (Some(parent.id), child)));

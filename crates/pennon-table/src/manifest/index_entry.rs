@@ -103,13 +103,14 @@ impl IndexEntry {
         self.edited(&[10], |message| message.files.clone_from(&files))
     }
 
-    /// The same, made at `time`. Otherwise it gets the time of its commit.
+    /// The same, made at `time`.
     #[must_use]
     pub(crate) fn with_created_at(self, time: SystemTime) -> Self {
         let since = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         self.edited(&[8], |message| message.created_at = Some(since.as_millis() as u64))
     }
 
+    /// The same, made at `time` unless it says when.
     pub(crate) fn dated(self, time: SystemTime) -> Self {
         if self.message.created_at.is_some() { self } else { self.with_created_at(time) }
     }
@@ -171,7 +172,7 @@ impl IndexEntry {
     }
 
     /// The last part of its [`type_url`](Self::type_url), such as `BTreeIndexDetails`.
-    pub(crate) fn type_name(&self) -> &str {
+    fn type_name(&self) -> &str {
         type_name(self.type_url())
     }
 
