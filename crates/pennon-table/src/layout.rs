@@ -22,6 +22,7 @@ pub const HINT_PATH: &str = "_versions/latest_version_hint.json";
 
 /// How a table names its manifests. A table keeps the scheme that it has.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Naming {
     /// The version in decimal.
     V1,

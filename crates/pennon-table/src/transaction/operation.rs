@@ -129,6 +129,7 @@ pub struct Update {
 
 /// How an [`Update`] stores changed rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum UpdateMode {
     /// They are deleted, and written whole to new fragments.
     #[default]
