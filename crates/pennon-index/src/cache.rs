@@ -12,7 +12,7 @@ use pennon_io::Store;
 /// What the cache itself spends on an entry.
 const ENTRY_BYTES: usize = 192;
 
-/// Values of any type, each under a [`Scope`], its type and a number. Clones share the content.
+/// Holds what is read of any number of [`Folder`](crate::Folder)s. Clones share the content.
 #[derive(Clone)]
 pub struct Cache {
     budget: u64,
@@ -22,7 +22,7 @@ pub struct Cache {
 
 /// A file or a folder whose content never changes. Clones are cheap.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Scope(Arc<Place>);
+pub(crate) struct Scope(Arc<Place>);
 
 #[derive(Debug, PartialEq, Eq)]
 struct Place {
@@ -41,18 +41,18 @@ struct Entry {
 
 impl Scope {
     /// Names `path` in `store`.
-    pub fn new(store: Store, path: impl Into<String>) -> Self {
+    pub(crate) fn new(store: Store, path: impl Into<String>) -> Self {
         let path = path.into();
         Self(Arc::new(Place { hash: FixedState::default().hash_one(&path), store, path }))
     }
 
     /// The store.
-    pub fn store(&self) -> &Store {
+    pub(crate) fn store(&self) -> &Store {
         &self.0.store
     }
 
     /// The path in the store.
-    pub fn path(&self) -> &str {
+    pub(crate) fn path(&self) -> &str {
         &self.0.path
     }
 }
@@ -84,13 +84,13 @@ impl Cache {
     }
 
     /// The `T` kept under `scope` and `item`.
-    pub fn get<T: Any + Send + Sync>(&self, scope: &Scope, item: u64) -> Option<Arc<T>> {
+    pub(crate) fn get<T: Any + Send + Sync>(&self, scope: &Scope, item: u64) -> Option<Arc<T>> {
         let entry = self.entries.get()?.get(&(scope.clone(), TypeId::of::<T>(), item))?;
         entry.value.downcast().ok()
     }
 
     /// Keeps `value`, which takes `bytes` of memory, in place of any other `T` under that key.
-    pub fn keep<T: Any + Send + Sync>(
+    pub(crate) fn keep<T: Any + Send + Sync>(
         &self,
         scope: &Scope,
         item: u64,

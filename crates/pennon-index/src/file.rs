@@ -11,8 +11,9 @@ use pennon_file::{FieldPlan, FileReader, FileWriter, WriteError, WriteOptions};
 use pennon_format::{Error as Fault, Schema};
 use pennon_io::{File, IoCounters, Sink};
 
+use crate::cache::Scope;
 use crate::folder::Watcher;
-use crate::{Cache, Error, Folder, Result, Scope};
+use crate::{Cache, Error, Folder, Result};
 
 /// A finished file of a [`Folder`].
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use pennon_file::WriteOptions;
 use pennon_io::{IoCounters, Store};
 
-use crate::{Cache, IndexFile, IndexFileWriter, Result, Scope, StoredFile};
+use crate::cache::Scope;
+use crate::{Cache, IndexFile, IndexFileWriter, Result, StoredFile};
 
 /// A directory of immutable Lance files, and the cache for what is read of them. Clones are cheap.
 #[derive(Clone, Debug)]
@@ -67,9 +68,9 @@ impl Folder {
         Self { cache: Cache::new(0), ..self.clone() }
     }
 
-    /// Where it is.
-    pub fn scope(&self) -> &Scope {
-        &self.scope
+    /// The store that it is in.
+    pub fn store(&self) -> &Store {
+        self.scope.store()
     }
 
     /// The names of its files.

@@ -45,7 +45,7 @@ pub mod scalar;
 pub mod text;
 
 pub use build::{BuildOptions, DROPPED, IdMap, Input, Params, SegmentBuilder, builder, merge};
-pub use cache::{Cache, Scope};
+pub use cache::Cache;
 pub use error::{Error, Result};
 pub use file::{IndexFile, IndexFileWriter, StoredFile};
 pub use folder::Folder;

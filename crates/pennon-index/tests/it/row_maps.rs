@@ -52,7 +52,7 @@ impl Site {
     }
 
     async fn cost(&self, transition: &Transition, addresses: &[u64]) -> IoStats {
-        let store = self.folder.scope().store();
+        let store = self.folder.store();
         let before = store.stats();
         self.reader(transition).translate_batch(&mut addresses.to_vec()).await.unwrap();
         store.stats().since(before)
@@ -203,7 +203,7 @@ async fn labels_are_packed_and_only_touched_blocks_are_read() {
     assert!(size < 8 * BLOCK as u64 * 11 / 10, "{size} bytes");
 
     // An address that no source has gets as far as opening the map.
-    let store = site.folder.scope().store();
+    let store = site.folder.store();
     let before = store.stats();
     site.reader(&transition).translate(RowAddress(0)).await.unwrap_err();
     let counts_bytes = 2 * 28 + (8 + 16) * 256 * 4;

@@ -44,7 +44,7 @@ impl Table {
     }
 
     fn folder(&self, id: &str) -> Folder {
-        Folder::new(self.site.folder.scope().store().clone(), id, pennon_index::Cache::new(0))
+        Folder::new(self.site.folder.store().clone(), id, pennon_index::Cache::new(0))
     }
 
     /// Moves the rows of `sources` to `count` new fragments, but for a tenth. `extra` goes into the

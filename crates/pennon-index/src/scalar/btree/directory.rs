@@ -130,7 +130,7 @@ fn text(array: &ArrayRef, row: usize) -> String {
 /// the only part of a distributed index has that part's number in both names.
 async fn open_lookup(folder: &Folder) -> Result<(IndexFile, String)> {
     // Opening the usual data file meanwhile puts it into the cache, and saves a round trip.
-    let ahead = (!folder.scope().store().is_local()).then(|| folder.open(DATA_FILE));
+    let ahead = (!folder.store().is_local()).then(|| folder.open(DATA_FILE));
     let (lookup, _) = join(files::open(folder, LOOKUP_FILE, 4), OptionFuture::from(ahead)).await;
     let error = match lookup {
         Ok(lookup) => return Ok((lookup, DATA_FILE.into())),
