@@ -31,8 +31,9 @@ pub struct Plan {
     pub residual: Option<Predicate>,
 }
 
-/// A set of rows.
+/// A set of rows. A caller may take any variant for [`Unknown`](Self::Unknown).
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Query {
     /// All rows, or none.
     Constant(bool),

@@ -136,11 +136,11 @@ impl<'a> Search<'a> {
             Ok(match query {
                 Query::Constant(false) => everywhere(Outcome::none()),
                 Query::Constant(true) => complement(everywhere(Outcome::none())),
-                Query::Unknown => everywhere(Outcome::Unknown),
                 Query::Probe(probe) => self.probe(probe, stakes).await?,
                 Query::Complement(query) => complement(self.run(query, stakes).await?),
                 Query::And(queries) => self.junction(queries, stakes, true).await?,
                 Query::Or(queries) => self.junction(queries, stakes, false).await?,
+                _ => everywhere(Outcome::Unknown),
             })
         })
     }
