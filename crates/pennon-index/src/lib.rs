@@ -39,6 +39,7 @@ mod error;
 mod file;
 mod folder;
 pub mod mapping;
+mod parallel;
 pub mod plan;
 mod row_set;
 pub mod scalar;

@@ -5,8 +5,9 @@
 
 use foldhash::{HashMap, HashMapExt};
 
+use crate::parallel::{parallel, threads_for};
 use crate::row_set::stored::encode_sorted;
-use crate::scalar::sort::{Pair, cut, parallel, sort_pairs, threads_for};
+use crate::scalar::sort::{Pair, cut, sort_pairs};
 use crate::scalar::values::{Entries, Value, Values};
 
 /// The distinct keys of `pieces`, in no order, with their sets.

@@ -7,8 +7,8 @@ use pennon_io::unblock;
 
 use super::group::push_set;
 use super::{Builder, NULL_LISTS_KEY, open, stored_set};
+use crate::parallel::{parallel, threads_for};
 use crate::scalar::files::{self, Bounds};
-use crate::scalar::sort::{parallel, threads_for};
 use crate::scalar::values::{Entries, Values};
 use crate::{BuildOptions, DROPPED, IndexFile, Input, Result, SegmentBuilder, StoredFile};
 

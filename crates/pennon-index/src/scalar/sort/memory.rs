@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::parallel::{parallel, threads_for};
 use super::radix::{self, Pair};
+use crate::parallel::{parallel, threads_for};
 use crate::scalar::values::{Entries, Value, Values};
 
 /// The bytes of a key in one word. The eighth says how many are left.

@@ -2,7 +2,6 @@
 
 mod memory;
 mod merger;
-mod parallel;
 mod radix;
 mod spill;
 
@@ -11,7 +10,6 @@ use std::path::PathBuf;
 
 pub(super) use self::memory::{sort, sort_pairs, weight};
 pub(super) use self::merger::Merger;
-pub(super) use self::parallel::{parallel, threads_for};
 pub(super) use self::radix::{Pair, cut};
 use self::spill::Spill;
 use super::values::Entries;

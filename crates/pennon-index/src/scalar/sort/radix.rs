@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::parallel::{parallel, threads_for};
+use crate::parallel::{parallel, threads_for};
 
 /// A key, and what goes with it.
 pub(in crate::scalar) type Pair = (u64, u64);

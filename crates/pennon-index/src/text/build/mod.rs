@@ -12,8 +12,9 @@ use arrow_array::{Array, ArrayRef};
 use pennon_format::Error as Fault;
 
 use self::shard::Shard;
-use super::write::{Documents, PartitionWriter, SegmentWriter, in_parallel};
+use super::write::{Documents, PartitionWriter, SegmentWriter};
 use super::{TextSettings, Tokenizer};
+use crate::parallel::try_parallel;
 use crate::{BuildOptions, Folder, Result, SegmentBuilder, StoredFile};
 
 /// The text that a thread inverts in one round, if the budget allows.
@@ -64,7 +65,7 @@ impl Builder {
         let (pieces, ids) = (take(&mut self.waiting), take(&mut self.waiting_ids));
         let threads =
             (take(&mut self.waiting_bytes) / LEAST_SHARE_BYTES).clamp(1, self.shards.len());
-        in_parallel(threads, self.shards[..threads].iter_mut().enumerate(), |(number, shard)| {
+        try_parallel(self.shards[..threads].iter_mut().enumerate(), threads, |(number, shard)| {
             let share = ids.len() * number / threads..ids.len() * (number + 1) / threads;
             let mut first = 0;
             for piece in &pieces {

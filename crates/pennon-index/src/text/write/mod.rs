@@ -3,8 +3,6 @@
 mod lists;
 mod partition;
 
-use std::sync::{Mutex, PoisonError};
-
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{Field, FieldRef, Schema};
 use pennon_file::WriteOptions;
@@ -85,32 +83,4 @@ pub(super) fn whole_file(
     let mut file = create(folder, name, &batch, metadata, options)?;
     file.write(&batch)?;
     file.finish()
-}
-
-/// The results of `work` on each job, in order, from up to `threads` threads with this one.
-pub(super) fn in_parallel<J, T: Send>(
-    threads: usize,
-    jobs: impl ExactSizeIterator<Item = J> + Send,
-    work: impl Fn(J) -> Result<T> + Sync,
-) -> Result<Vec<T>> {
-    let threads = threads.min(jobs.len());
-    let queue = Mutex::new(jobs.enumerate());
-    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
-    let run = || std::iter::from_fn(next).map(|(at, job)| (at, work(job))).collect::<Vec<_>>();
-    // A file in an object store is written through the caller's runtime.
-    let runtime = tokio::runtime::Handle::try_current().ok();
-    let help = || {
-        let _entered = runtime.as_ref().map(tokio::runtime::Handle::enter);
-        run()
-    };
-    let mut results = std::thread::scope(|scope| {
-        let others: Vec<_> = (1..threads).map(|_| scope.spawn(help)).collect();
-        let mut results = run();
-        for other in others {
-            results.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        }
-        results
-    });
-    results.sort_unstable_by_key(|(at, _)| *at);
-    results.into_iter().map(|(_, result)| result).collect()
 }

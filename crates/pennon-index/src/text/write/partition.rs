@@ -8,7 +8,8 @@ use arrow_array::{ArrayRef, LargeBinaryArray, UInt32Array, UInt64Array};
 use pennon_format::Error as Fault;
 
 use super::lists::{Corpus, ListEncoder};
-use super::{Columns, SegmentWriter, batch_of, create, in_parallel, layout_metadata, whole_file};
+use super::{Columns, SegmentWriter, batch_of, create, layout_metadata, whole_file};
+use crate::parallel::try_parallel;
 use crate::text::codec::Postings;
 use crate::text::names;
 use crate::{IndexFileWriter, Result};
@@ -117,7 +118,7 @@ impl PartitionWriter {
             Ok((tokens, encoder.finish(layout)?))
         };
         for round in slices.chunks(threads * SLICES_AHEAD) {
-            for (tokens, columns) in in_parallel(threads, round.iter(), encode)? {
+            for (tokens, columns) in try_parallel(round, threads, encode)? {
                 self.tokens.extend(tokens);
                 self.postings.write(&batch_of(columns)?)?;
             }
@@ -141,7 +142,7 @@ impl PartitionWriter {
             }),
             Box::new(|| whole_file(folder, &names::docs_file(*number), docs, total, options)),
         ];
-        let files = in_parallel(segment.threads, jobs.into_iter(), |job| job())?;
+        let files = try_parallel(jobs, segment.threads, |job| job())?;
         segment.files.extend(files);
         segment.partitions += 1;
         Ok(segment)
