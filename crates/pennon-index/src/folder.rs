@@ -10,6 +10,9 @@ use pennon_io::{IoCounters, Store};
 use crate::cache::Scope;
 use crate::{Cache, IndexFile, IndexFileWriter, Result, StoredFile};
 
+/// No encoding packs more rows into a byte, if they differ from each other.
+const MAX_ROWS_PER_BYTE: u64 = 1024;
+
 /// A directory of immutable Lance files, and the cache for what is read of them. Clones are cheap.
 #[derive(Clone, Debug)]
 pub struct Folder {
@@ -85,6 +88,17 @@ impl Folder {
     pub async fn open(&self, name: &str) -> Result<IndexFile> {
         let size = self.files.iter().find(|file| file.name == name).map(|file| file.size);
         IndexFile::open(self, self.child(name), size.filter(|size| *size > 0)).await
+    }
+
+    /// Opens a file whose rows differ from each other. It has no more of them than its bytes can
+    /// hold, so a column may be read whole.
+    pub(crate) async fn open_distinct(&self, name: &str) -> Result<IndexFile> {
+        let file = self.open(name).await?;
+        let rows = file.rows();
+        if rows / MAX_ROWS_PER_BYTE > file.size() {
+            return Err(file.corrupt(format_args!("it is too short for its {rows} rows")));
+        }
+        Ok(file)
     }
 
     /// Starts a file. This blocks, as do the writer's methods.

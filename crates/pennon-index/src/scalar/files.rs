@@ -11,18 +11,12 @@ use super::key_type::KeyType;
 use super::values::{Value, Values};
 use crate::{BuildOptions, DROPPED, Error, Folder, IdMap, IndexFile, Result, RowSet};
 
-/// The rows of an index file differ from each other, so no encoding packs more into a byte.
-const MAX_ROWS_PER_BYTE: u64 = 1024;
-
 /// Opens a file that has at least `columns` columns, and no more rows than it can hold.
 pub(super) async fn open(folder: &Folder, name: &str, columns: usize) -> Result<IndexFile> {
-    let file = folder.open(name).await?;
-    let (found, rows) = (file.schema().fields().len(), file.rows());
+    let file = folder.open_distinct(name).await?;
+    let found = file.schema().fields().len();
     if found < columns {
         return Err(file.corrupt(format_args!("it has {found} columns, not {columns}")));
-    }
-    if rows / MAX_ROWS_PER_BYTE > file.size() {
-        return Err(file.corrupt(format_args!("it is too short for its {rows} rows")));
     }
     Ok(file)
 }

@@ -62,7 +62,7 @@ async fn whole_column(file: &IndexFile, name: &str) -> Result<ArrayRef> {
 
 /// Reads a partition's tokens.
 pub(crate) async fn dictionary(folder: &Folder, partition: u64) -> Result<Dictionary> {
-    let file = folder.open(&names::tokens_file(partition)).await?;
+    let file = folder.open_distinct(&names::tokens_file(partition)).await?;
     let broken = |error: fst::Error| file.corrupt(format_args!("its tokens are damaged: {error}"));
     if file.schema().index_of(names::FST_BYTES).is_ok() {
         if file.rows() != 1 {
@@ -87,7 +87,7 @@ pub(crate) async fn dictionary(folder: &Folder, partition: u64) -> Result<Dictio
 
 impl DocsFile {
     pub async fn open(folder: &Folder, partition: u64) -> Result<Self> {
-        let file = folder.open(&names::docs_file(partition)).await?;
+        let file = folder.open_distinct(&names::docs_file(partition)).await?;
         if u32::try_from(file.rows()).is_err() {
             return Err(file.corrupt("it has more documents than can be numbered"));
         }

@@ -1,7 +1,8 @@
 //! Posting lists and dictionaries that are wrong under right checksums. A search or a merge may
 //! fail on them, naming the segment, but never panics.
 
-use arrow_array::{Array, RecordBatch, make_array};
+use arrow_array::{Array, RecordBatch, RecordBatchOptions, make_array};
+use arrow_schema::Schema;
 use fastrand::Rng;
 use pennon_format::Error as Fault;
 use pennon_index::Error;
@@ -119,4 +120,24 @@ async fn it_fails_as_corrupt_if_at_all(
         }
     }
     assert!((1..36).contains(&failures), "{failures} of 36 rounds failed");
+}
+
+#[rstest]
+#[tokio::test]
+async fn a_short_file_cannot_claim_a_billion_rows(#[values("tokens", "docs")] file: &str) {
+    let (params, name) = (params("{}"), format!("part_0_{file}.lance"));
+    let root = build(&params, &Rows::from([(0, Some("w0".into()))]), &[0], &roomy());
+    let (schema, rows) = (Arc::new(Schema::empty()), Some(1 << 30));
+    let claim = RecordBatchOptions::new().with_row_count(rows);
+    let batch = RecordBatch::try_new_with_options(schema.clone(), Vec::new(), &claim).unwrap();
+    std::fs::remove_file(root.path().join(&name)).unwrap();
+    let mut out = folder(&root).create(&name, &schema, &roomy().write_options()).unwrap();
+    out.write(&batch).unwrap();
+    out.finish().unwrap();
+
+    let searched = search(&root, &"w0".into()).await.unwrap_err();
+    let merged = merge(&params, &[root.path()], |id| id, &roomy()).await.unwrap_err();
+    for error in [searched, merged] {
+        assert!(error.to_string().contains(&format!("{name}: it is too short")), "{error}");
+    }
 }
