@@ -65,7 +65,7 @@ fn quoted(text: &str, quote: &str) -> String {
     format!("{quote}{}{quote}", text.replace(quote, &quote.repeat(2)))
 }
 
-pub(crate) fn is_word(name: &str) -> bool {
+fn is_word(name: &str) -> bool {
     name.starts_with(|c: char| c.is_alphabetic() || c == '_')
         && name.chars().all(|c| c.is_alphanumeric() || c == '_')
 }

@@ -15,6 +15,7 @@ use arrow_cast::parse::{string_to_datetime, string_to_time_nanoseconds};
 use arrow_schema::{DataType, IntervalUnit, TimeUnit};
 
 use crate::Literal;
+use crate::bind::is_bytes;
 use crate::eval::{cast, is_wall_clock, offset_of_wall_clock, zone_of};
 
 /// `digits / 10^scale`, in seconds if it is a time.
@@ -262,8 +263,6 @@ pub(crate) fn place(value: &Literal, to: &DataType) -> Option<(Literal, Ordering
     if to.is_floating() {
         return place_float(value, to);
     }
-    let is_bytes =
-        |t: &DataType| matches!(t, Binary | LargeBinary | BinaryView | FixedSizeBinary(_));
     let from = value.data_type();
     if let FixedSizeBinary(width) = to
         && (from.is_string() || is_bytes(from))

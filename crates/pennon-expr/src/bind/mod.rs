@@ -7,7 +7,7 @@ mod types;
 use arrow_schema::{DataType, Fields, Schema};
 use pennon_format::{Error, Result, unknown_column};
 
-pub(crate) use self::types::always_converts;
+pub(crate) use self::types::{always_converts, is_bytes};
 use self::types::{convert, unify, value_type};
 use crate::eval::fold;
 use crate::expr::{Kind, MAX_DEPTH, MAX_NODES};

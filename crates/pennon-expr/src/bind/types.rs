@@ -19,7 +19,7 @@ pub(super) fn value_type(data_type: &DataType) -> &DataType {
     }
 }
 
-pub(super) fn is_bytes(data_type: &DataType) -> bool {
+pub(crate) fn is_bytes(data_type: &DataType) -> bool {
     matches!(data_type, Binary | LargeBinary | BinaryView | FixedSizeBinary(_))
 }
 

@@ -25,3 +25,7 @@ pub use self::search::{
 };
 pub use self::settings::TextSettings;
 pub use self::tokenizer::{Token, Tokenizer};
+
+/// The parameters of BM25, for the scores that are stored and those of a search.
+const K1: f32 = 1.2;
+const B: f32 = 0.75;

@@ -2,7 +2,7 @@
 
 use futures::future::BoxFuture;
 use pennon_format::FragmentId;
-use pennon_index::{BuildOptions, IndexKind, Params};
+use pennon_index::{BuildOptions, IndexKind};
 use pennon_table::Fragment;
 use roaring::RoaringBitmap;
 
@@ -144,13 +144,9 @@ fn check_disjoint(segments: &[IndexSegment]) -> Result<()> {
 }
 
 fn check_alike(first: &Recipe, other: &Recipe) -> Result<()> {
-    let tokens = |recipe: &Recipe| match &recipe.params {
-        Params::Text(settings) => Some(settings.clone()),
-        _ => None,
-    };
     if first.domain() != other.domain() {
         Err(Error::invalid("row-id and row-address segments cannot be merged"))
-    } else if first.params.kind() == IndexKind::Inverted && tokens(first) != tokens(other) {
+    } else if first.params.kind() == IndexKind::Inverted && first.params != other.params {
         Err(Error::invalid("segments with different text settings cannot be merged"))
     } else {
         Ok(())

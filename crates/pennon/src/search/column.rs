@@ -9,13 +9,13 @@ use arrow_array::types::UInt64Type;
 use foldhash::HashSet;
 use futures::TryStreamExt;
 use futures::future::try_join_all;
-use pennon_format::{Field, RowAddress};
+use pennon_format::{FieldId, RowAddress};
 use pennon_index::text::{Candidate, Ranking, Scored, Search, SegmentReader, TextQuery, Tokenized};
 use pennon_index::{DROPPED, IndexKind, Params};
 use roaring::RoaringBitmap;
 
 use super::mask::Mask;
-use crate::index::{Index, Segment};
+use crate::index::{Index, Segment, path_of};
 use crate::read::{ROW_ADDRESS, parse_path, resolve};
 use crate::scan::Costs;
 use crate::tasks::{fan_out, yield_now};
@@ -37,30 +37,16 @@ pub(super) struct TextColumn {
     pub(super) covered: RoaringBitmap,
 }
 
-fn is_text(index: &Index) -> bool {
-    index.kind == Some(IndexKind::Inverted)
+fn is_text_on(index: &Index, field: FieldId) -> bool {
+    index.kind == Some(IndexKind::Inverted) && index.field == Some(field)
 }
 
 /// The paths of the columns that have a full-text index, in the schema's order.
 pub(super) async fn indexed(dataset: &Dataset) -> Result<Vec<String>> {
-    fn collect(fields: &[Field], above: &str, indexes: &[Index], paths: &mut Vec<String>) {
-        for field in fields {
-            let holds = |field: &Field| {
-                indexes.iter().any(|index| is_text(index) && index.field == Some(field.id))
-            };
-            if field.walk().any(holds) {
-                let path = match field.name.contains(['.', '`']) {
-                    true => format!("{above}`{}`", field.name.replace('`', "``")),
-                    false => format!("{above}{}", field.name),
-                };
-                collect(&field.children, &format!("{path}."), indexes, paths);
-                paths.extend(holds(field).then_some(path));
-            }
-        }
-    }
-    let (catalog, mut paths) = (dataset.catalog().await?, Vec::new());
-    collect(&dataset.manifest().schema().fields, "", &catalog.indexes, &mut paths);
-    Ok(paths)
+    let (catalog, schema) = (dataset.catalog().await?, dataset.manifest().schema());
+    let holds = |id: &FieldId| catalog.indexes.iter().any(|it| is_text_on(it, *id));
+    let ids = schema.walk().map(|field| field.id).filter(holds);
+    Ok(ids.filter_map(|id| path_of(&schema.fields, id)).collect())
 }
 
 impl TextColumn {
@@ -78,7 +64,7 @@ impl TextColumn {
         };
         // An index says what a word is, so a scan cannot stand in for one that pennon cannot read.
         let mut refusal = None;
-        for index in catalog.indexes.iter().filter(|it| is_text(it) && it.field == Some(field.id)) {
+        for index in catalog.indexes.iter().filter(|it| is_text_on(it, field.id)) {
             match column.adopt(index, costs).await {
                 Ok(()) => return Ok(column),
                 Err(error @ Error::Unsupported { .. }) => refusal = refusal.or(Some(error)),

@@ -8,11 +8,9 @@ use pennon_index::text::Scored;
 
 use super::output::RowFilter;
 use crate::commit::RowSet;
+use crate::index::SCATTERED_ROWS;
 use crate::scan::Costs;
 use crate::{Result, Scan};
-
-/// Taking a row costs about as much as scanning this many.
-const SCANNED_PER_TAKEN: u64 = 256;
 
 /// Lets pass the rows in a scan's scope that are not deleted and that match its filter.
 ///
@@ -40,7 +38,7 @@ impl<'a> Mask<'a> {
             true => 0..0,
             false => dataset.fragment_at(scope.start)..dataset.fragment_at(scope.end - 1) + 1,
         };
-        let allowance = (scope.end - scope.start) / SCANNED_PER_TAKEN;
+        let allowance = (scope.end - scope.start) / SCATTERED_ROWS;
         Self { scan, fragments, filter, allowance, matching: None, costs }
     }
 

@@ -3,8 +3,7 @@
 //! Each step of that form is monotonic in floats too, so the least damping of a block bounds its
 //! scores exactly, and a block that can only tie with the threshold is skipped.
 
-const K1: f32 = 1.2;
-const B: f32 = 0.75;
+use crate::text::{B, K1};
 
 /// The statistics of all the documents that are searched together.
 #[derive(Clone, Copy, Debug, Default)]

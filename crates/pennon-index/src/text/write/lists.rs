@@ -12,11 +12,7 @@ use crate::text::codec::{
     BLOCKS_PER_GROUP, ImpactEncoder, Layout, MAX_BLOCK, Positions, Postings, encode_chunk,
     encode_document, length_code,
 };
-use crate::text::names;
-
-/// The parameters of BM25.
-const K1: f32 = 1.2;
-const B: f32 = 0.75;
+use crate::text::{B, K1, names};
 
 /// The documents of a partition, as its stored scores see them.
 #[derive(Clone, Copy)]
