@@ -1,8 +1,9 @@
 //! Reads an index into the session's cache ahead of its first use.
 
 use pennon_index::text::SegmentReader;
-use pennon_index::{IndexKind, scalar};
+use pennon_index::{Folder, IndexKind, scalar};
 
+use super::Index;
 use super::recipe::named;
 use crate::{Dataset, Result};
 
@@ -19,12 +20,18 @@ impl Dataset {
             return Err(pennon_format::Error::unsupported(what).into());
         };
         for segment in &index.segments {
-            if kind == IndexKind::Inverted {
-                SegmentReader::open(segment.folder.clone()).await?.prewarm(with_positions).await?;
-            } else {
-                scalar::prewarm(kind, &segment.folder).await?;
-            }
+            let read = prewarm(kind, &segment.folder, with_positions).await;
+            read.map_err(|error| Index::blame(name, error))?;
         }
         Ok(())
     }
+}
+
+async fn prewarm(kind: IndexKind, folder: &Folder, with_positions: bool) -> Result<()> {
+    if kind == IndexKind::Inverted {
+        SegmentReader::open(folder.clone()).await?.prewarm(with_positions).await?;
+    } else {
+        scalar::prewarm(kind, folder).await?;
+    }
+    Ok(())
 }
