@@ -64,6 +64,9 @@ pub struct CleanupStats {
     pub deletion_files_removed: u64,
     /// Files that nothing needs, but that the store would not remove. They count nowhere else.
     pub failed_deletes: u64,
+    /// Files that would have been removed, but stay since another cleanup was running. They are
+    /// left to that one, or to a later one once they are 7 days old, and count nowhere else.
+    pub files_deferred: u64,
 }
 
 /// What a cleanup would remove. Made by [`Cleanup::plan`].

@@ -77,7 +77,12 @@ pub(super) async fn run(rules: &Cleanup) -> Result<CleanupPlan> {
         is_alone = run.is_alone().await?;
         run.needed.catch_up(&rules.dataset).await?;
     }
-    let mut done = if is_alone { run.remove_files().await } else { CleanupPlan::default() };
+    let (unneeded, mut done) = (run.unneeded_files(), CleanupPlan::default());
+    if is_alone {
+        done = run.remove_files(unneeded).await;
+    } else {
+        done.stats.files_deferred = unneeded.len() as u64;
+    }
     for Old { number, path, size } in old {
         done.versions.push(number);
         done.add(RemovedFile { path, kind: FileKind::Manifest, size, unverified: false });
@@ -252,10 +257,7 @@ impl Run<'_> {
                 }
                 match content {
                     Some(content) => Ok(store.put_durably(&old.path, content).await?),
-                    None => Err(Error::Conflict {
-                        message: format!("{store}: another cleanup is running"),
-                        retryable: true,
-                    }),
+                    None => Err(Error::conflict(store, "another cleanup is running", true)),
                 }
             };
             failure = failure.or(settle.await.err());
@@ -264,8 +266,8 @@ impl Run<'_> {
         failure.map_or(Ok(removed), Err)
     }
 
-    async fn remove_files(&self) -> CleanupPlan {
-        let (store, dry_run) = (self.store, self.rules.dry_run);
+    /// The files other than manifests that may go, by all that has been seen so far.
+    fn unneeded_files(&self) -> Vec<(Listed, FileKind)> {
         let abandoned = self.abandoned(WRITE_TIME);
         // The folder of a row map goes whole, so it is as young as its newest file.
         let young = self.files.iter().filter(|file| file.modified > abandoned);
@@ -282,16 +284,17 @@ impl Run<'_> {
             };
             !self.needed.files.may_name(&file.path) && (self.expired.names(&file.path) || is_old)
         };
-        let doomed: Vec<(Listed, FileKind)> = files::candidates(&self.files)
-            .filter(goes)
-            .map(|(f, kind)| (f.clone(), kind))
-            .collect();
+        files::candidates(&self.files).filter(goes).map(|(f, kind)| (f.clone(), kind)).collect()
+    }
+
+    async fn remove_files(&self, unneeded: Vec<(Listed, FileKind)>) -> CleanupPlan {
+        let (store, dry_run) = (self.store, self.rules.dry_run);
         let remove = |(file, kind): (Listed, FileKind)| async move {
             self.pace.wait().await;
             let deleted = if dry_run { Ok(()) } else { store.delete(&file.path).await };
             deleted.map(|()| (file, kind))
         };
-        let mut removed = stream::iter(doomed).map(remove).buffer_unordered(CONCURRENT_FILES);
+        let mut removed = stream::iter(unneeded).map(remove).buffer_unordered(CONCURRENT_FILES);
         let (mut done, mut folders) = (CleanupPlan::default(), BTreeSet::new());
         while let Some(outcome) = removed.next().await {
             let (file, kind) = match outcome {

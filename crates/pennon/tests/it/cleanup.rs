@@ -200,6 +200,15 @@ async fn a_second_cleanup_spares_the_files_of_a_manifest_that_the_first_puts_bac
 }
 
 #[tokio::test]
+async fn it_counts_the_files_that_it_leaves_to_another_cleanup() {
+    let (folder, table) = on_disk(2).await;
+    plant(folder.path(), "_versions/.tmp-pin-cleanup-a", b"", Duration::ZERO);
+    let done = table.cleanup().retain_versions(1).await.unwrap();
+    // The data file and the transaction file of version 1.
+    assert_eq!((done.old_versions, done.data_files_removed, done.files_deferred), (1, 0, 2));
+}
+
+#[tokio::test]
 async fn the_pin_of_a_killed_cleanup_lapses() {
     let (folder, table) = on_disk(2).await;
     plant(folder.path(), "_versions/.tmp-pin-cleanup-a", b"", Duration::from_secs(601));
