@@ -1,9 +1,10 @@
 //! Spaces deletions out, for stores that throttle.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::Mutex;
-use tokio::time::Instant;
+
+use crate::commit::pause;
 
 /// The time between two deletions, and that of the next.
 pub(super) struct Pace(Option<(Duration, Mutex<Instant>)>);
@@ -17,12 +18,13 @@ impl Pace {
     /// Waits for the caller's turn.
     pub(super) async fn wait(&self) {
         let Some((gap, next)) = &self.0 else { return };
-        let turn = {
-            let mut next = next.lock().await;
-            let turn = Instant::now().max(*next);
-            *next = turn + *gap;
-            turn
-        };
-        tokio::time::sleep_until(turn).await;
+        // Held through the pause, so that only one thread sleeps, and for no more than one gap.
+        let mut next = next.lock().await;
+        let now = Instant::now();
+        let turn = now.max(*next);
+        *next = turn + *gap;
+        if turn > now {
+            pause(turn - now).await;
+        }
     }
 }

@@ -20,5 +20,5 @@ pub(crate) use self::change::Change;
 pub(crate) use self::deletions::{Deleted, RowSet};
 pub(crate) use self::litter::Litter;
 pub(crate) use self::publish::publish;
-pub(crate) use self::retry::Retries;
+pub(crate) use self::retry::{Retries, pause};
 pub(crate) use self::workers::{at, check_written};

@@ -63,6 +63,6 @@ impl Tries {
 }
 
 /// A sleeping thread needs no timer, which the caller's runtime may lack.
-pub(super) async fn pause(wait: Duration) {
+pub(crate) async fn pause(wait: Duration) {
     unblock(move || std::thread::sleep(wait)).await;
 }

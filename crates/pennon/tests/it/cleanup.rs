@@ -299,6 +299,16 @@ async fn a_link_to_another_tables_manifests_is_no_table_to_destroy() {
     assert_eq!(left(&table).await, [1, 2]);
 }
 
+#[test]
+fn a_rate_limit_needs_no_timer() {
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    runtime.block_on(async {
+        let (_folder, table) = on_disk(2).await;
+        let done = table.cleanup().retain_versions(1).delete_rate_limit(100).await.unwrap();
+        assert_eq!((done.old_versions, done.data_files_removed), (1, 1));
+    });
+}
+
 #[tokio::test]
 async fn deletions_keep_to_their_rate() {
     let (_folder, table) = on_disk(3).await;
