@@ -20,7 +20,7 @@ use pennon_table::{
 use crate::dataset::Snapshot;
 pub use crate::describe::inspect::{ColumnInspection, Inspection, inspect};
 use crate::history::Version;
-use crate::session::{Key, OpenFile};
+use crate::session::OpenFile;
 use crate::write::Shape;
 use crate::{Dataset, Error, Location, Result, Scan, Session, Take};
 
@@ -37,8 +37,7 @@ impl Reader {
     pub async fn open(location: impl Into<Location>) -> Result<Self> {
         let session = Session::default();
         let store = session.adopt(location.into().into_store()?);
-        let key = Key { store: store.clone(), path: String::new(), owner: String::new() };
-        let file = OpenFile::open(Arc::new(key), None, None).await?;
+        let file = OpenFile::uncached(&store, "", None).await?;
         let version = Self::describe(&file).map_err(|error| error.within(&store))?;
         let mut view = Snapshot::new(store, session, version);
         view.lone_file = Some(file.clone());

@@ -3,6 +3,8 @@
 use std::ops::Range;
 
 use pennon_format::{FileVersion, FragmentId};
+use pennon_table::Manifest;
+use roaring::RoaringBitmap;
 
 use crate::{Dataset, Scan, Take};
 
@@ -91,4 +93,10 @@ impl Fragment {
     pub fn take(&self, rows: impl Into<Vec<u64>>) -> Take {
         Take::new(self.dataset.clone(), self.rows(), rows.into())
     }
+}
+
+/// The live rows of those fragments among `ids` that the version has.
+pub(crate) fn live_rows_in(manifest: &Manifest, ids: &RoaringBitmap) -> u64 {
+    let found = ids.iter().filter_map(|id| manifest.fragment(FragmentId(id)));
+    found.map(|fragment| u64::from(fragment.live_rows())).sum()
 }

@@ -65,6 +65,16 @@ impl OpenFile {
         Ok(Arc::new(Self { file, reader, key }))
     }
 
+    /// Opens a file that no session is to keep.
+    pub(crate) async fn uncached(
+        store: &Store,
+        path: &str,
+        size: Option<u64>,
+    ) -> Result<Arc<Self>> {
+        let key = Key { store: store.clone(), path: path.into(), owner: String::new() };
+        Self::open(Arc::new(key), size, None).await
+    }
+
     fn weight(&self) -> usize {
         let file = 2 * self.file.path().len() + self.file.held_bytes();
         size_of::<Self>() + file + self.reader.weight()

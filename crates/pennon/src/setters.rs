@@ -1,8 +1,10 @@
 //! The options that many builders share. Each macro takes the path of the field that it sets.
+//! Doc comments before the field, where a macro takes them, add to the method's.
 
 macro_rules! commit_message {
-    ($($field:ident).+) => {
+    ($(#[$more:meta])* $($field:ident).+) => {
         /// A message to record with the new version.
+        $(#[$more])*
         pub fn commit_message(mut self, message: impl Into<String>) -> Self {
             self.$($field).+ = Some(message.into());
             self
@@ -10,7 +12,6 @@ macro_rules! commit_message {
     };
 }
 
-/// Doc comments before the field add to the method's.
 macro_rules! progress {
     ($(#[$more:meta])* $($field:ident).+) => {
         /// Calls `report` as the work goes on, from any thread.

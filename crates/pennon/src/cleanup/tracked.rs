@@ -2,9 +2,8 @@
 
 use pennon_table::layout::{Location, ROW_MAPS_DIR};
 
-use super::FileKind;
 use super::row_maps::{self, RowMaps};
-use crate::{Dataset, Result};
+use crate::{Dataset, FileKind, Result};
 
 /// A file that a version needs. Made by [`Dataset::tracked_files`].
 #[derive(Clone, Debug, PartialEq, Eq)]

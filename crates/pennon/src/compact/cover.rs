@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use pennon_format::{FragmentId, Result};
+use pennon_format::Result;
 use pennon_index::IdDomain;
 use pennon_table::{FragReuseLedger, Fragment, IndexEntry, Manifest};
 use roaring::RoaringBitmap;
 
 use super::options::Settings;
+use crate::fragment::live_rows_in;
 
 /// Sets of fragments. A group lies wholly inside each or wholly outside.
 pub(super) struct Borders(Vec<RoaringBitmap>);
@@ -23,10 +24,6 @@ impl Borders {
         for entry in entries.iter().filter(|entry| !entry.is_system()) {
             indexes.entry(entry.name()).or_default().push(entry);
         }
-        let rows = |ids: &RoaringBitmap| {
-            let fragments = ids.iter().filter_map(|id| manifest.fragment(FragmentId(id)));
-            fragments.map(|fragment| u64::from(fragment.live_rows())).sum::<u64>()
-        };
         let stable = manifest.has_stable_row_ids();
         let is_remapped = |entry: &&IndexEntry| match entry.kind().and(entry.domain()) {
             Some(domain) if stable => domain == IdDomain::Address,
@@ -36,7 +33,7 @@ impl Borders {
             // A remap can merge segments. Large ones stay apart, or all might end as one.
             let (merges, mut small) = (segments.iter().all(is_remapped), RoaringBitmap::new());
             for own in ledger.coverage(manifest, segments)? {
-                match merges && rows(&own.fragments) < settings.target_rows {
+                match merges && live_rows_in(manifest, &own.fragments) < settings.target_rows {
                     true => small |= own.fragments,
                     false => sets.push(own.fragments),
                 }

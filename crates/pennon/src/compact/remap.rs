@@ -13,6 +13,7 @@ use pennon_table::{Mapping, Remapped, RewriteGroup, RowAddrRemap};
 use roaring::{MultiOps, RoaringBitmap};
 
 use crate::commit::Change;
+use crate::fragment::live_rows_in;
 use crate::index::build::Workshop;
 use crate::index::recipe::Recipe;
 use crate::index::{Index, Segment};
@@ -110,7 +111,7 @@ impl IndexWork {
     ) -> Result<Vec<Remapped>> {
         let (base, moves) = (change.base(), Arc::new(Moves::of(groups)?));
         let workshop = Workshop::new(change, &BuildOptions::default())?;
-        let total = self.jobs.iter().map(|job| rows(base, &job.coverage)).sum();
+        let total = self.jobs.iter().map(|job| live_rows_in(base.manifest(), &job.coverage)).sum();
         let (stage, mut remapped) = (reporter.start("remapping", total), Vec::new());
         for job in &self.jobs {
             let run = |reread| job.run(base, &workshop, (groups, &moves), reread, &stage);
@@ -129,11 +130,6 @@ fn uncovered(index: &str) -> String {
         "the index {index:?} loses the compacted rows, since pennon cannot remap it; queries scan \
          them until the library that built it has indexed them again"
     )
-}
-
-fn rows(base: &Dataset, ids: &RoaringBitmap) -> u64 {
-    let fragments = ids.iter().filter_map(|id| base.manifest().fragment(FragmentId(id)));
-    fragments.map(|fragment| u64::from(fragment.live_rows())).sum()
 }
 
 impl Job {
@@ -179,7 +175,7 @@ impl Job {
         }
         stays.extend(made);
         let new = workshop.merge_inputs(&self.recipe, inputs, &stays).await?;
-        stage.advance(rows(base, &merged));
+        stage.advance(live_rows_in(base.manifest(), &merged));
         Ok(Remapped::new(self.segments.iter().map(|each| each.entry.id()).collect(), new.entry))
     }
 }

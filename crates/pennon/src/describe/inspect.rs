@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef};
@@ -13,7 +12,7 @@ use pennon_format::{Field, FieldId, FieldShape, FileVersion};
 use pennon_table::LineageColumn;
 
 use super::CONCURRENT_FILES;
-use crate::session::{Key, OpenFile};
+use crate::session::OpenFile;
 use crate::{Error, Fragment, Location, Result, Session};
 
 /// A sample of a column has this many runs, and at most this many rows and stored bytes.
@@ -78,8 +77,7 @@ impl ColumnInspection {
 /// in size. It is no check for damage.
 pub async fn inspect(location: impl Into<Location>) -> Result<Inspection> {
     let store = Session::default().adopt(location.into().into_store()?);
-    let key = Key { store, path: String::new(), owner: String::new() };
-    summarize(&*OpenFile::open(Arc::new(key), None, None).await?).await
+    summarize(&*OpenFile::uncached(&store, "", None).await?).await
 }
 
 impl Fragment {

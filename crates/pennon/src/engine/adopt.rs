@@ -6,16 +6,14 @@ use pennon_format::{Field, Schema};
 use pennon_table::layout::DATA_DIR;
 use pennon_table::{DataFile, FileColumns};
 
-use crate::session::{Key, OpenFile};
+use crate::session::OpenFile;
 use crate::{Dataset, Error, Result};
 
 impl Dataset {
     /// The entry for a file that is in the table's `data` folder already, and the number of its
     /// rows. Its columns must be columns of the table, by name and type.
     pub async fn describe_file(&self, name: &str) -> Result<(DataFile, u64)> {
-        let (store, path) = (self.store().clone(), format!("{DATA_DIR}/{name}"));
-        let file = OpenFile::open(Arc::new(Key { store, path, owner: String::new() }), None, None);
-        let file = file.await?;
+        let file = OpenFile::uncached(self.store(), &format!("{DATA_DIR}/{name}"), None).await?;
         let ours = |theirs: &Field| match self.column(&theirs.name) {
             Some(ours) if alike(ours, theirs) => Ok(ours.clone()),
             Some(_) => Err(Error::invalid(format_args!(

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use async_trait::async_trait;
-use pennon_format::{Field, FieldId, FragmentId};
+use pennon_format::{Field, FragmentId};
 use pennon_index::{BuildOptions, Cache, DROPPED, Folder, IdMap, Input};
 use pennon_io::Store;
 use pennon_io::object_store::memory::InMemory;
@@ -86,10 +86,6 @@ pub(super) async fn may_hold(
     segment: &Segment,
     fragments: &RoaringBitmap,
 ) -> Result<bool> {
-    fn add(field: &Field, ids: &mut Vec<FieldId>) {
-        ids.push(field.id);
-        field.children.iter().for_each(|child| add(child, ids));
-    }
     let disowned = disowned(base, segment, fragments);
     if disowned.is_empty() {
         return Ok(false);
@@ -98,9 +94,9 @@ pub(super) async fn may_hold(
         Err(Error::NotFound { .. }) => return Ok(true),
         then => then?,
     };
-    let (all, mut fields) = (base.manifest().schema().walk(), Vec::new());
+    let all = base.manifest().schema().walk();
     let indexed = all.filter(|field| segment.entry.fields().any(|id| id == field.id));
-    indexed.for_each(|field| add(field, &mut fields));
+    let fields = Vec::from_iter(indexed.flat_map(Field::walk).map(|field| field.id));
     let files = |table: &Dataset, id| {
         table.manifest().fragment(FragmentId(id)).map(|fragment| files_of(fragment, &fields))
     };

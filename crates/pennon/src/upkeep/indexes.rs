@@ -7,6 +7,7 @@ use pennon_table::{IndexEntry, Operation};
 use roaring::RoaringBitmap;
 
 use super::{UpkeepKind, UpkeepStep};
+use crate::fragment::live_rows_in;
 use crate::index::recipe::{Recipe, named};
 use crate::index::refresh::{Merging, Refresh};
 use crate::index::{Catalog, Index, Segment, counted, listed};
@@ -150,7 +151,9 @@ impl Job {
     pub(super) fn step(&self, base: &Dataset, change: &IndexChange) -> UpkeepStep {
         let (name, old) = (&self.name, counted(change.segments_removed, "segment"));
         let rows = match &self.purpose {
-            Purpose::Cover(missing) if !missing.is_empty() => rows_in(base, missing),
+            Purpose::Cover(missing) if !missing.is_empty() => {
+                live_rows_in(base.manifest(), missing)
+            }
             _ => self.refresh.rows(base),
         };
         let size = counted(rows, "row");
@@ -200,9 +203,4 @@ pub(super) fn replacement<'a>(
 
 pub(super) fn fragments(ids: &RoaringBitmap) -> Option<String> {
     listed(ids.iter().map(FragmentId))
-}
-
-fn rows_in(base: &Dataset, ids: &RoaringBitmap) -> u64 {
-    let found = ids.iter().filter_map(|id| base.manifest().fragment(FragmentId(id)));
-    found.map(|fragment| u64::from(fragment.live_rows())).sum()
 }

@@ -88,11 +88,10 @@ macro_rules! committing {
             self
         }
 
-        /// A message to record with each new version.
-        pub fn commit_message(mut self, message: impl Into<String>) -> Self {
-            self.settings.message = Some(message.into());
-            self
-        }
+        setters::commit_message!(
+            /// If it makes several, each has the message.
+            settings.message
+        );
     };
 }
 

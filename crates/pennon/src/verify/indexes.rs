@@ -15,7 +15,7 @@ use pennon_table::{FragReuseLedger, IndexEntry, Mapping, Transition, Uuid};
 use super::inspector::{Inspector, Subject};
 use super::sweep::Part;
 use super::{Damage, FileKind};
-use crate::session::{Key, OpenFile};
+use crate::session::OpenFile;
 use crate::{Dataset, Error, Result};
 
 /// What the check of one segment or row map may keep in memory.
@@ -201,8 +201,7 @@ async fn row_map(
 async fn lance_file(inspector: &Arc<Inspector>, file: &Subject, size: Option<u64>) -> Result<bool> {
     let size = file.size(size).await?;
     inspector.count(file, size, true);
-    let key = Key { store: file.store.clone(), path: file.path.clone(), owner: String::new() };
-    let open = OpenFile::open(Arc::new(key), Some(size), None).await?;
+    let open = OpenFile::uncached(&file.store, &file.path, Some(size)).await?;
     let (reader, version) = (&open.reader, open.reader.version());
     inspector.count(file, size, reader.has_checksums());
 

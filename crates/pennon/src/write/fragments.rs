@@ -169,10 +169,7 @@ impl Files {
         while let Some(mut filler) = self.filler.take() {
             filler.input.extend(group.take().into_iter().flatten());
             let fill = move || Result::<_>::Ok((filler.fill()?, filler));
-            let (outcome, filler) = match self.brief_bytes {
-                Some(_) => unblock_briefly(fill).await?,
-                None => unblock(fill).await?,
-            };
+            let (outcome, filler) = blocking(self.brief_bytes.is_some(), fill).await?;
             let filler = self.filler.insert(filler);
             match outcome {
                 Filled::Nothing => break,
@@ -198,11 +195,8 @@ impl Files {
             self.fragments.push(fragment);
             return Ok(());
         }
-        let finish = move || file.finish(leave_under_way);
-        self.finishing.push_back(match leave_under_way && self.brief_bytes.is_some() {
-            true => Box::pin(unblock_briefly(finish)),
-            false => Box::pin(unblock(finish)),
-        });
+        let is_brief = leave_under_way && self.brief_bytes.is_some();
+        self.finishing.push_back(blocking(is_brief, move || file.finish(leave_under_way)));
         if self.finishing.len() > self.most_finishing
             && let Some(oldest) = self.finishing.pop_front()
         {
@@ -216,6 +210,17 @@ impl Files {
             self.fragments.push(finished?);
         }
         Ok(())
+    }
+}
+
+/// Runs `work`, which blocks. It starts at once, or if it `is_brief`, when it is awaited.
+fn blocking<T: Send + 'static>(
+    is_brief: bool,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> BoxFuture<'static, T> {
+    match is_brief {
+        true => Box::pin(unblock_briefly(work)),
+        false => Box::pin(unblock(work)),
     }
 }
 

@@ -12,12 +12,11 @@ use pennon_file::storable;
 use pennon_format::{Field, FieldShape, FileVersion, Schema, unknown_column};
 
 use crate::names;
-use crate::read::{ROW_ADDRESS, ROW_ID, batch_of};
+use crate::read::{CREATED_AT, ROW_ADDRESS, ROW_ID, UPDATED_AT, batch_of};
 use crate::{Error, Result};
 
 /// The names of columns that a table computes.
-const RESERVED: [&str; 5] =
-    [ROW_ID, ROW_ADDRESS, "_rowoffset", "_row_created_at_version", "_row_last_updated_at_version"];
+const RESERVED: [&str; 5] = [ROW_ID, ROW_ADDRESS, "_rowoffset", CREATED_AT, UPDATED_AT];
 
 /// The schema of the files that a write makes, and the way there from its input.
 pub(crate) struct Shape {
