@@ -94,8 +94,8 @@ pub use scan::{
 pub use session::Session;
 pub use take::Take;
 pub use upkeep::{
-    Maintain, Maintained, RecordedRewrite, RemapIndexes, RemapPlan, RemapTask, RewriteHistory,
-    RewriteKind, RunRemap, TrimHistory, UpkeepKind, UpkeepStep,
+    ExecuteRemap, Maintain, Maintained, RecordedRewrite, RemapIndexes, RemapPlan, RemapTask,
+    RewriteHistory, RewriteKind, TrimHistory, UpkeepKind, UpkeepStep,
 };
 pub use verify::{Damage, DamagedRows, Verification, Verify};
 pub use versions::{Restore, Tag, Tags};

@@ -16,9 +16,13 @@ use pennon_table::{DeletionVector, Sequence};
 
 use crate::Result;
 
+/// The budget for files, and that for indexes, unless the caller sets another.
+const DEFAULT_BYTES: u64 = 1 << 30;
+
 /// Caches with byte budgets, and I/O counters. Clones share them.
 ///
-/// Each opened table has a session of its own unless it is given one.
+/// Each opened table has a session of its own unless it is given one. By default it keeps up to
+/// 1 GiB for files, and as much for indexes.
 #[derive(Clone)]
 pub struct Session {
     cache: Arc<moka::sync::Cache<Arc<Key>, Entry, foldhash::fast::RandomState>>,
@@ -82,11 +86,6 @@ impl OpenFile {
 }
 
 impl Session {
-    /// The budget of [`Session::default`]: 1 GiB.
-    pub const DEFAULT_CACHE_BYTES: u64 = 1 << 30;
-    /// The budget for indexes, unless [`Session::with_index_cache`] sets another: 1 GiB.
-    pub const DEFAULT_INDEX_CACHE_BYTES: u64 = 1 << 30;
-
     /// A session that keeps up to `cache_bytes` of file metadata, deletion vectors and row lineage.
     pub fn new(cache_bytes: u64) -> Self {
         let weigh = |key: &Arc<Key>, entry: &Entry| {
@@ -103,7 +102,7 @@ impl Session {
             .eviction_policy(EvictionPolicy::lru())
             .weigher(weigh)
             .build_with_hasher(Default::default());
-        let indexes = pennon_index::Cache::new(Self::DEFAULT_INDEX_CACHE_BYTES);
+        let indexes = pennon_index::Cache::new(DEFAULT_BYTES);
         Self { cache: Arc::new(cache), indexes, counters: Arc::default() }
     }
 
@@ -111,7 +110,7 @@ impl Session {
     /// row maps.
     #[must_use]
     pub fn with_index_cache(self, bytes: u64) -> Self {
-        let files = self.cache.policy().max_capacity().unwrap_or(Self::DEFAULT_CACHE_BYTES);
+        let files = self.cache.policy().max_capacity().unwrap_or(DEFAULT_BYTES);
         Self { indexes: pennon_index::Cache::new(bytes), ..Self::new(files) }
     }
 
@@ -183,7 +182,7 @@ impl Session {
 
 impl Default for Session {
     fn default() -> Self {
-        Self::new(Self::DEFAULT_CACHE_BYTES)
+        Self::new(DEFAULT_BYTES)
     }
 }
 

@@ -13,7 +13,7 @@ use futures::future::BoxFuture;
 use pennon_index::BuildOptions;
 
 pub use self::history::{RecordedRewrite, RewriteHistory, RewriteKind};
-pub use self::remap::{RemapPlan, RemapTask, RunRemap};
+pub use self::remap::{ExecuteRemap, RemapPlan, RemapTask};
 use self::run::Run;
 pub use self::step::{Maintained, UpkeepKind, UpkeepStep};
 use crate::progress::Reporter;

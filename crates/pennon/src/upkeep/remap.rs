@@ -38,7 +38,7 @@ pub struct RemapTask {
 /// Writes one segment when awaited, and commits nothing. Made by [`RemapTask::execute`].
 #[derive(Debug)]
 #[must_use = "nothing is remapped until this is awaited"]
-pub struct RunRemap {
+pub struct ExecuteRemap {
     dataset: Dataset,
     task: RemapTask,
     settings: Settings,
@@ -115,8 +115,8 @@ impl RemapTask {
     }
 
     /// Writes the segment when awaited, and commits nothing. `table` may be at any version.
-    pub fn execute(&self, table: &Dataset) -> RunRemap {
-        RunRemap { dataset: table.clone(), task: self.clone(), settings: Settings::default() }
+    pub fn execute(&self, table: &Dataset) -> ExecuteRemap {
+        ExecuteRemap { dataset: table.clone(), task: self.clone(), settings: Settings::default() }
     }
 
     /// The task, for another process with the same version of pennon.
@@ -132,7 +132,7 @@ impl RemapTask {
     }
 }
 
-impl RunRemap {
+impl ExecuteRemap {
     setters::spilling!(settings.options);
     setters::progress!(settings.reporter);
 
@@ -152,7 +152,7 @@ impl RunRemap {
     }
 }
 
-impl IntoFuture for RunRemap {
+impl IntoFuture for ExecuteRemap {
     type Output = Result<IndexSegment>;
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
