@@ -83,7 +83,7 @@ impl Commit {
     }
 
     /// Tries again at most this often when another writer takes the version's number first. By
-    /// default it goes on for 30 seconds.
+    /// default it gives up only after both 20 tries and 30 seconds.
     pub fn max_retries(mut self, retries: u32) -> Self {
         self.retries = Retries::at_most(retries);
         self
