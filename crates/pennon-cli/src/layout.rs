@@ -98,7 +98,6 @@ pub(crate) fn rule(slots: &[Slot]) -> String {
 }
 
 /// A small table in a report. All of its rows are measured, and all of its columns are shown.
-#[derive(Default)]
 pub(crate) struct Grid {
     header: Vec<Cell>,
     rows: Vec<Vec<Cell>>,
@@ -112,7 +111,7 @@ impl Grid {
 
     pub fn new(header: impl IntoIterator<Item: AsRef<str>>) -> Self {
         let header = header.into_iter().map(|name| Cell::styled(name, Style::new().bold()));
-        Self { header: header.collect(), ..Self::default() }
+        Self { header: header.collect(), rows: Vec::new(), right: Vec::new(), kept: Vec::new() }
     }
 
     /// Aligns these columns, counted from 0, to the right.
@@ -131,7 +130,7 @@ impl Grid {
 
     pub fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let rows = || self.rows.iter().chain([&self.header]);
-        let columns = 0..rows().map(Vec::len).max().unwrap_or(0);
+        let columns = 0..self.header.len();
         let widest = |at| rows().filter_map(|row| row.get(at).map(Cell::width)).max().unwrap_or(0);
         let wanted: Vec<_> = columns.clone().map(widest).collect();
         let least = |at| if self.kept.contains(&at) { usize::MAX } else { Self::LEAST };
@@ -140,9 +139,9 @@ impl Grid {
         let slot = |at| Slot { width: widths[at], is_right: self.right.contains(&at) };
         let slots: Vec<_> = columns.map(slot).collect();
 
-        let head = (!self.header.is_empty()).then(|| [line(&self.header, &slots), rule(&slots)]);
+        let head = [line(&self.header, &slots), rule(&slots)];
         let body = self.rows.iter().map(|row| line(row, &slots));
-        head.into_iter().flatten().chain(body).try_for_each(|line| writeln!(out, "{line}"))
+        head.into_iter().chain(body).try_for_each(|line| writeln!(out, "{line}"))
     }
 }
 

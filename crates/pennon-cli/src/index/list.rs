@@ -30,7 +30,6 @@ pub(super) async fn run(args: args::ListIndexes) -> Result {
 }
 
 fn summary(index: &IndexInfo, json: bool) -> Value {
-    let add = |sum: u64, segment: &SegmentInfo| Some(sum.saturating_add(segment.bytes?));
     json!({
         "name": index.name,
         "type": type_name(index),
@@ -40,7 +39,7 @@ fn summary(index: &IndexInfo, json: bool) -> Value {
         "unindexed": fragments(&index.unindexed_fragments, json),
         "rows": index.indexed_rows,
         "unindexed_rows": index.unindexed_rows,
-        "bytes": index.segments.iter().try_fold(0, add),
+        "bytes": index_bytes(index),
         "unused": index.unusable,
     })
 }
@@ -58,6 +57,11 @@ fn segment(index: &IndexInfo, segment: &SegmentInfo, json: bool) -> Value {
         "rows": segment.rows,
         "bytes": segment.bytes,
     })
+}
+
+/// The size of all its segments, if that of each is known.
+pub(crate) fn index_bytes(index: &IndexInfo) -> Option<u64> {
+    index.segments.iter().try_fold(0, |sum: u64, segment| Some(sum.saturating_add(segment.bytes?)))
 }
 
 /// The type as `--type` takes it, or for one that pennon does not build, as it is recorded.

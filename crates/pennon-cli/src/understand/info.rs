@@ -10,7 +10,7 @@ use super::sheet::Column::{Bar, Number, Spare, Text};
 use super::sheet::Sheet;
 use super::words::{bar, command, date, gauge, percent};
 use crate::error::Result;
-use crate::index::list::type_name;
+use crate::index::list::{index_bytes, type_name};
 use crate::progress::Meter;
 use crate::report::print_json;
 use crate::terminal::{counted, grouped, size};
@@ -95,10 +95,6 @@ impl Folder {
             others: data.saturating_sub(footprint.file_bytes) + old_indexes,
         })
     }
-}
-
-fn index_bytes(index: &IndexInfo) -> Option<u64> {
-    index.segments.iter().try_fold(0, |sum: u64, segment| Some(sum.saturating_add(segment.bytes?)))
 }
 
 impl Report {

@@ -14,8 +14,7 @@ use super::layout::{ArrayLayout, Body, Flat, Node};
 use super::{Extents, fixed};
 use crate::BufferRange;
 use crate::codec::fsst::SymbolTable;
-use crate::dictionary::Dictionary;
-use crate::dictionary::concat_dictionaries;
+use crate::dictionary::{Dictionary, concat_dictionaries};
 use crate::values::{FixedValues, Values, VariableValues, grown, mismatch};
 
 /// Coded bytes that are expanded in one go: few enough that their marks stay in the cache.
