@@ -44,7 +44,7 @@ fn main() -> ExitCode {
     }
     let outcome = catching("this is a bug in pennon", || {
         storage::configure(&matches)?;
-        interrupt::run(run(command))
+        interrupt::run(run(command)).inspect_err(|_| import::new_folders::remove_empty())
     });
     let status = outcome.map_or_else(|error| advice::tell(error, &matches), |()| 0);
     interrupt::status().unwrap_or(status).into()

@@ -7,6 +7,7 @@ mod file;
 mod folders;
 mod input;
 mod int96;
+pub(crate) mod new_folders;
 mod parallel;
 mod parquet_footer;
 mod plan;
@@ -56,6 +57,9 @@ pub(crate) async fn run(args: args::Import) -> Result {
         existing.as_ref().map(Dataset::version)
     } else {
         interrupt::watch(name, existing.as_ref().map(Dataset::version));
+        if existing.is_none() {
+            new_folders::note(&storage::at(name)?);
+        }
         let written = async |rows| Ok(write(&args, existing.as_ref(), rows)?.await?);
         Some(input.feed(written).await?.version())
     };

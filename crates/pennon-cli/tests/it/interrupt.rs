@@ -100,6 +100,7 @@ fn in_the_middle_of_work(#[case] line: &str, #[case] expected: &str) {
             assert_eq!(status, Some(130), "{said}");
             assert!(said.contains(&format!("interrupted: {expected}")), "{said}");
             assert_eq!(files(&folder.path("")), before);
+            assert!(!folder.path("u").exists());
             return;
         }
     }
