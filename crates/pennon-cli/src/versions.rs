@@ -118,7 +118,12 @@ pub(crate) async fn restore(args: args::Restore) -> Result {
             let rows = counted(attempt.table.count_rows(), "row");
             (attempt, rows)
         }
-        Err(_) => (args.change.start_from(old.clone()), "a version that cannot be read".into()),
+        Err(_) => {
+            if !args.change.dry_run {
+                interrupt::leaves("the restore may have been committed; see `pennon log`".into());
+            }
+            (args.change.start_from(old.clone()), "a version that cannot be read".into())
+        }
     };
     let after = match attempt.dry_run {
         true => attempt.table.clone(),
