@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use clap::{ArgGroup, Args, Subcommand};
+use clap::{ArgGroup, Args, Subcommand, value_parser};
 
 use super::values::{age, assignment, share, time};
 use super::{Change, Columns, Print};
@@ -150,14 +150,14 @@ pub(crate) enum CopyPages {
 #[derive(Debug, Args)]
 pub(crate) struct Compact {
     /// Merge fragments with fewer rows than this [default: the table's setting, or 1048576]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     pub target_rows: Option<u64>,
     /// Rewrite fragments in which more than this share of the rows is deleted [default: the
     /// table's setting, or 0.1]
     #[arg(long, value_name = "SHARE", value_parser = share)]
     pub deleted_share: Option<f64>,
     /// Read at most this many fragments
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     pub max_fragments: Option<u64>,
     /// Leave index files as they are, and record the moves for queries to follow
     #[arg(long)]
@@ -178,7 +178,7 @@ pub(crate) struct Cleanup {
     #[arg(long, value_name = "AGE", value_parser = age)]
     pub older_than: Option<Duration>,
     /// Keep at least this many of the newest versions
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     pub keep: Option<u64>,
     /// Also remove unused files of the last 7 days; safe only while nobody else writes
     #[arg(long)]

@@ -34,6 +34,8 @@ fn maintain_explains_itself_and_does_nothing_the_second_time() {
         ("".into(), "t: did nothing; still version 8\n".into())
     );
     folder.expect(2, "maintain t --target-rows 0");
+    folder.expect(2, "compact t --target-rows 0");
+    folder.expect(2, "compact t --max-fragments 0");
     folder.expect(2, "maintain t --only trim --target-rows 5");
 }
 
