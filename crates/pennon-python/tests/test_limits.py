@@ -12,6 +12,7 @@ PROLOGUE = """
 import functools, resource, sys
 import pyarrow as pa, pyarrow.compute as pc
 import pennon
+from pennon.fragment import RowIdMeta, RowIdSequence
 from pennon.query import BoostQuery, MatchQuery
 
 uri, word = sys.argv[1], MatchQuery("a", "s")
@@ -55,6 +56,11 @@ CASES = {
     "nested searches": (
         "ds.to_table(full_text_query=nest(lambda it: BoostQuery(it, word), word, 100))",
         "nested only 64 deep",
+    ),
+    # One range, from 0 to 2**32 - 1.
+    "listed row ids": (
+        "RowIdSequence.from_inline_metadata(RowIdMeta(bytes.fromhex('0a080a0610ffffffff0f')))",
+        "cannot list 4294967295 row ids; the limit is 67108864",
     ),
     "a tag": ("ds.tags.create('t' * 251, 1)", "250"),
     "destinations": ("ds.optimize.recluster(by=['n'], target_rows_per_fragment=1)", "65535"),

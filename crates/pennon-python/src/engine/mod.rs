@@ -12,7 +12,7 @@ use pennon::Dataset;
 use pyo3::prelude::*;
 
 pub(crate) use self::operation::UpdateEntry;
-pub(crate) use self::record::{FragmentEntry, encode_offsets};
+pub(crate) use self::record::{FragmentEntry, encode_offsets, listed};
 use crate::fields::fields;
 use crate::runtime::run;
 use crate::table::{Session, Table};
@@ -43,7 +43,7 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     Ok(())
 }
 
-/// The schema with its ids, and the highest id that was ever used.
+/// The schema with its ids, and the highest id that is taken.
 #[pyfunction]
 fn stored_schema(table: &Table) -> (Vec<u8>, i32) {
     (schema::encode(table.dataset.stored_schema()), table.dataset.next_field_id().0 - 1)

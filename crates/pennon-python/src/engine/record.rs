@@ -14,6 +14,9 @@ use crate::error::{OrRaise, invalid};
 use crate::ffi::import_rows;
 use crate::fields::fields;
 
+/// A few stored bytes can name four billion numbers, and Python takes 40 bytes for each in a list.
+const MOST_LISTED: u64 = 1 << 26;
+
 fields! {
     getattr,
     pub(crate) struct FileEntry {
@@ -146,7 +149,7 @@ impl OverlayEntry {
     }
 
     pub(crate) fn from_message(overlay: pb::DataOverlayFile) -> PyResult<Self> {
-        let list = |stored: &Vec<u8>| Ok(decode_offsets(stored)?.iter().collect());
+        let list = |stored: &Vec<u8>| listed(&decode_offsets(stored)?, "offsets of an overlay");
         let offsets = match overlay.coverage {
             Some(Coverage::SharedOffsetBitmap(set)) => Offsets::Shared(list(&set)?),
             Some(Coverage::FieldCoverage(sets)) => {
@@ -297,6 +300,21 @@ fn parse(message: Vec<u8>) -> PyResult<FragmentRecord> {
     FragmentRecord::from_bytes(message).map_err(invalid)
 }
 
+fn check_listable(count: u64, what: &str) -> PyResult<()> {
+    if count > MOST_LISTED {
+        return Err(invalid(format_args!(
+            "cannot list {count} {what}; the limit is {MOST_LISTED}"
+        )));
+    }
+    Ok(())
+}
+
+/// The members of a stored set, for a list in Python. `what` names them.
+pub(crate) fn listed(set: &RoaringBitmap, what: &str) -> PyResult<Vec<u32>> {
+    check_listable(set.len(), what)?;
+    Ok(set.iter().collect())
+}
+
 pub(crate) fn encode_offsets(mut offsets: RoaringBitmap) -> PyResult<Vec<u8>> {
     let mut bytes = Vec::new();
     offsets.optimize();
@@ -322,5 +340,7 @@ pub(crate) fn encode_row_ids(ids: &Bound<'_, PyAny>) -> PyResult<Vec<u8>> {
 
 #[pyfunction]
 pub(crate) fn decode_row_ids(stored: &[u8]) -> PyResult<Vec<u64>> {
-    Ok(Sequence::decode(LineageColumn::RowId, stored).map_err(invalid)?.to_vec())
+    let ids = Sequence::decode(LineageColumn::RowId, stored).map_err(invalid)?;
+    check_listable(u64::from(ids.len()), "row ids")?;
+    Ok(ids.to_vec())
 }

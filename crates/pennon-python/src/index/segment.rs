@@ -8,7 +8,7 @@ use pennon_format::pb::table as pb;
 use prost::Message;
 use pyo3::prelude::*;
 
-use crate::engine::encode_offsets;
+use crate::engine::{encode_offsets, listed};
 use crate::error::{OrRaise, invalid};
 use crate::fields::fields;
 
@@ -39,12 +39,14 @@ impl SegmentEntry {
 
     pub(crate) fn from_message(message: pb::IndexMetadata) -> PyResult<Self> {
         let entry = IndexEntry::from_bytes(message.encode_to_vec()).or_raise()?;
+        let covered = entry.bitmap().or_raise()?;
+        let covered = covered.map(|ids| listed(&ids, "fragments of an index segment"));
         Ok(Self {
             uuid: entry.id().as_bytes().into(),
             name: message.name,
             fields: message.fields,
             dataset_version: message.dataset_version,
-            fragment_ids: entry.bitmap().or_raise()?.map(Vec::from_iter),
+            fragment_ids: covered.transpose()?,
             index_version: entry.index_version(),
             created_at: message.created_at,
             base_id: message.base_id,
