@@ -1,7 +1,7 @@
 """Checks of arguments, above all of those that pylance has and pennon does not act on."""
 
 import operator
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 
@@ -31,3 +31,15 @@ def at_least(lowest: int, name: str, value: int, *, bits: int = 64) -> int:
 def optional(lowest: int, name: str, value: int | None) -> int | None:
     """Like `at_least`, for an argument that may be None."""
     return None if value is None else at_least(lowest, name, value)
+
+
+def fragment_id(value: int) -> int:
+    """`value`, if a fragment could have it as its id."""
+    return at_least(0, "a fragment id", value, bits=32)
+
+
+def name_list(name: str, values: Iterable[str]) -> list[str]:
+    """`values` as a list. One str is refused, since each letter would count as a value."""
+    if isinstance(values, str):
+        raise TypeError(f"{name} must be a list, not a str")
+    return list(values)

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict, TypeVar
 
 from . import _native
-from ._arguments import check_others, optional
+from ._arguments import check_others, fragment_id, optional
 from ._handle import Handle
-from ._index_arguments import ProgressCallback, fragment_id, log, resources
 from ._metadata import FragmentMetadata, fragment_from
+from ._work import ProgressCallback, log, resources
 
 SIZES = (
     "target_rows_per_fragment",

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import json
-import logging
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from . import _native
-from ._arguments import at_least, check_others, optional
+from ._arguments import check_others, fragment_id, optional
 from ._errors import (
     IndexRefusedError,
     InvalidInputError,
@@ -20,15 +18,9 @@ from ._errors import (
     UnsuitableColumnError,
     UnsupportedError,
 )
-from .progress import IndexProgress
 
-ProgressCallback: TypeAlias = Callable[[IndexProgress], object]
-
-LOG = logging.getLogger("pennon")
 HINTS = {"index_cache_size", "num_workers", "storage_options"}
 UNSUPPORTED = {"analyzer": "text", "document_granularity": "row", "index_uuid": None}
-# No machine has this much, and its bytes still fit 64 bits.
-UNLIMITED_MEBIBYTES = 1 << 40
 ZONE_ROWS = {"BTREE": "zone_size", "ZONEMAP": "rows_per_zone"}
 
 
@@ -55,47 +47,6 @@ class Request:
     fragment_group_size: int | None = None
     like_pylance: bool = False
     train: bool = True
-
-
-@dataclass
-class Resources:
-    """What a build may use, and whom it tells how far it is."""
-
-    memory_bytes: int | None
-    spill_folder: str | os.PathLike[str] | None
-    progress: Callable[[str, int, int], None] | None
-
-
-def resources(
-    memory_limit: int | None,
-    spill_folder: str | os.PathLike[str] | None,
-    progress_callback: ProgressCallback | None,
-) -> Resources:
-    """`memory_limit` is in MiB."""
-    mebibytes = None if memory_limit is None else min(memory_limit, UNLIMITED_MEBIBYTES)
-    mebibytes = optional(1, "memory_limit", mebibytes)
-    progress = None if progress_callback is None else _events(progress_callback)
-    return Resources(mebibytes and mebibytes << 20, spill_folder, progress)
-
-
-def _events(callback: ProgressCallback) -> Callable[[str, int, int], None]:
-    if not callable(callback):
-        raise TypeError(f"progress_callback must be callable, not {type(callback).__name__}")
-    running: set[str] = set()
-
-    def report(stage: str, done: int, total: int) -> None:
-        if stage not in running:
-            if done:
-                return
-            running.add(stage)
-            callback(IndexProgress("start", stage, done, total, "rows"))
-        if done == total:
-            running.remove(stage)
-            callback(IndexProgress("complete", stage, done, total, "rows"))
-        elif done:
-            callback(IndexProgress("progress", stage, done, total, "rows"))
-
-    return report
 
 
 def request(
@@ -130,11 +81,6 @@ def request(
     return Request(columns[0], kind, name, zone_rows, text, addresses, bool(replace), ids)
 
 
-def fragment_id(value: int) -> int:
-    """`value`, if a fragment could have it as its id."""
-    return at_least(0, "a fragment id", value, bits=32)
-
-
 def text_settings(settings: dict[str, Any]) -> str | None:
     """Takes the tokenizer's settings out of `settings`. With none, an existing index's apply."""
     text = {name: settings.pop(name) for name in settings.keys() - HINTS - UNSUPPORTED.keys()}
@@ -143,12 +89,6 @@ def text_settings(settings: dict[str, Any]) -> str | None:
         digits = version.lower().removeprefix("v")
         text["format_version"] = int(digits) if digits.isdecimal() else version
     return json.dumps(text) if text else None
-
-
-def log(warnings: Iterable[str]) -> None:
-    """Passes on what the native module warns of."""
-    for warning in warnings:
-        LOG.warning("%s", warning)
 
 
 @contextmanager

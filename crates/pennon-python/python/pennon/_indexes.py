@@ -9,16 +9,9 @@ from typing import Any, NoReturn, TypeVar
 from . import _native
 from ._arguments import check_others, optional
 from ._handle import Handle
-from ._index_arguments import (
-    IndexConfig,
-    ProgressCallback,
-    column_refusals,
-    log,
-    refusals,
-    request,
-    resources,
-)
+from ._index_arguments import IndexConfig, column_refusals, refusals, request
 from ._segments import Index, records_of, segment_from
+from ._work import ProgressCallback, log, resources
 from .indices import IndexPlan, IndexTask
 
 Same = TypeVar("Same", bound="Indexes")

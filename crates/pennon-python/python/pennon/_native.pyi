@@ -5,10 +5,11 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 
-from ._index_arguments import Request, Resources
+from ._index_arguments import Request
 from ._merge import MergeSettings
 from ._optimize_indices import Choice
 from ._retention import Rules
+from ._work import Resources
 
 __version__: str
 

@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _native
-from ._arguments import check_others, optional
-from ._index_arguments import log, refusals, resources
+from ._arguments import check_others, name_list, optional
+from ._index_arguments import refusals
 from ._segments import Index, records_of, segment_from
+from ._work import log, resources
 
 if TYPE_CHECKING:
     from ._dataset import LanceDataset
@@ -32,9 +33,7 @@ def choice(
 ) -> Choice | None:
     """Checks the arguments of `optimize_indices`. None if they name no index."""
     check_others(others, hints={"max_rows_per_task"}, unsupported=UNSUPPORTED)
-    if isinstance(index_names, str):
-        raise TypeError("index_names must be a list, not a str")
-    names = None if index_names is None else list(index_names)
+    names = None if index_names is None else name_list("index_names", index_names)
     merged = optional(0, "num_indices_to_merge", num_indices_to_merge)
     return None if names == [] else (names, merged, bool(retrain))
 

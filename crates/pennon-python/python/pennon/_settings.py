@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
 from . import _native
+from ._arguments import name_list
 from ._handle import Handle
 
 Updates: TypeAlias = Mapping[str, str | None]
@@ -36,9 +37,7 @@ class Settings(Handle):
 
     def delete_config_keys(self, keys: Iterable[str]) -> None:
         """Removes settings, if they are there."""
-        if isinstance(keys, str):
-            raise TypeError("keys must be a list, not a str")
-        self.update_config(dict.fromkeys(keys))
+        self.update_config(dict.fromkeys(name_list("keys", keys)))
 
     def update_metadata(self, values: Updates, *, replace: bool = False) -> dict[str, str]:
         """Changes the table's metadata, and gives all of it."""

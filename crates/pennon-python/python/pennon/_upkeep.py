@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from . import _native
-from ._arguments import optional
+from ._arguments import name_list, optional
 from ._handle import Handle
-from ._index_arguments import ProgressCallback, log, refusals, resources
+from ._index_arguments import refusals
 from ._segments import Index, records_of, segment_from
+from ._work import ProgressCallback, log, resources
 
 
 @dataclass(frozen=True)
@@ -177,6 +178,4 @@ class Upkeep:
 
 
 def _names(index_names: Iterable[str] | None) -> list[str] | None:
-    if isinstance(index_names, str):
-        raise TypeError("index_names must be a list, not a str")
-    return None if index_names is None else list(index_names)
+    return None if index_names is None else name_list("index_names", index_names)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from . import _native
 from ._arguments import optional
 from ._handle import Handle
-from ._index_arguments import ProgressCallback, resources
+from ._work import ProgressCallback, resources
 from ._writing import Location, StorageOptions, absolute
 
 

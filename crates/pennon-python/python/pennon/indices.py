@@ -10,8 +10,9 @@ from typing import Any
 
 from . import _native
 from ._handle import Handle
-from ._index_arguments import IndexConfig, ProgressCallback, refusals, resources
+from ._index_arguments import IndexConfig, refusals
 from ._segments import Index, segment_from
+from ._work import ProgressCallback, resources
 
 __all__ = ["IndexConfig", "IndexDescription", "IndexPlan", "IndexSegmentDescription", "IndexTask"]
 

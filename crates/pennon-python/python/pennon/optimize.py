@@ -18,7 +18,7 @@ from ._compaction import (
     compact,
 )
 from ._handle import Handle
-from ._index_arguments import ProgressCallback, log, refusals, resources
+from ._index_arguments import refusals
 from ._optimize_indices import (
     IndexSegmentResult,
     OptimizeIndexMerge,
@@ -37,6 +37,7 @@ from ._upkeep import (
     UpkeepReport,
     UpkeepStep,
 )
+from ._work import ProgressCallback, log, resources
 from .recluster import Reclustering
 
 __all__ = [

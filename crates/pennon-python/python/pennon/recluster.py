@@ -10,7 +10,7 @@ from typing import Any
 from . import _native
 from ._arguments import optional
 from ._handle import Handle
-from ._index_arguments import ProgressCallback, resources
+from ._work import ProgressCallback, resources
 
 __all__ = ["ReclusterOutput", "ReclusterPlan", "ReclusterResult", "ReclusterTask"]
 
