@@ -390,6 +390,23 @@ def test_samplers(both, name, filter):
     assert ours == theirs
 
 
+def test_rare_arguments(both):
+    def call(library, table):
+        frame = table.scanner(["id"], limit=3).to_pandas(blob_mode="lazy")
+        drawn = part(library, "sampler").maybe_sample(table, 3, {"next": "id + 1"})
+        segment = table.create_index_uncommitted("id", "BTREE", fragment_ids=[1], pq_codebook=None)
+        meta = part(library, "fragment").RowIdMeta.from_dict(dict={"Inline": [10, 4, 10, 2, 16, 3]})
+        return (
+            frame.to_string(),
+            {name for batch in drawn for name in batch.schema.names},
+            set(segment.fragment_ids),
+            meta.from_json(json=meta.json()).asdict(),
+        )
+
+    ours, theirs = both(call)
+    assert ours == theirs
+
+
 def test_samples(both):
     def call(library, table):
         def draw(n, **options):

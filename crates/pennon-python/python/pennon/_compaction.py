@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import base64
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from json import dumps, loads
 from typing import Any, Literal, TypedDict, TypeVar
 
 from . import _native
@@ -89,12 +89,12 @@ class _Portable:
 
     def json(self) -> str:
         """Text for `from_json`. pylance cannot read it."""
-        return json.dumps({type(self).__name__: base64.b64encode(self._bytes).decode()})
+        return dumps({type(self).__name__: base64.b64encode(self._bytes).decode()})
 
     @classmethod
-    def from_json(cls: type[Portable], text: str) -> Portable:
+    def from_json(cls: type[Portable], json: str) -> Portable:
         """Reads what `json` gave."""
-        match json.loads(text):
+        match loads(json):
             case {cls.__name__: str(encoded)}:
                 made = cls(base64.b64decode(encoded, validate=True))
                 _ = made.read_version  # This checks the bytes.

@@ -20,7 +20,20 @@ VECTOR_ARGUMENTS: dict[str, Any] = {
     "filter_nan": True,
     "skip_transpose": False,
     "train": True,
-    **dict.fromkeys(["accelerator", "ivf_centroids", "num_partitions", "num_sub_vectors"]),
+    "accelerator": None,
+    "ivf_centroids": None,
+    "ivf_centroids_file": None,
+    "num_partitions": None,
+    "num_sub_vectors": None,
+    "pq_codebook": None,
+    "precomputed_partition_dataset": None,
+    "rabitq_model": None,
+    "shuffle_partition_batches": None,
+    "shuffle_partition_concurrency": None,
+    "streaming_coreset_rate": None,
+    "streaming_refine_passes": None,
+    "streaming_sample_rate": None,
+    "target_partition_size": None,
 }
 
 

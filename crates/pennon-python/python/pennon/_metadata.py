@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from json import dumps, loads
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -86,12 +86,12 @@ class DeletionFile:
 
     def json(self) -> str:
         """`asdict` as JSON."""
-        return json.dumps(self.asdict())
+        return dumps(self.asdict())
 
     @staticmethod
-    def from_json(text: str) -> DeletionFile:
+    def from_json(json: str) -> DeletionFile:
         """Reads what `json` gave."""
-        return DeletionFile(**json.loads(text))
+        return DeletionFile(**loads(json))
 
 
 @dataclass(frozen=True)
@@ -106,17 +106,17 @@ class RowIdMeta:
 
     def json(self) -> str:
         """`asdict` as JSON."""
-        return json.dumps(self.asdict())
+        return dumps(self.asdict())
 
     @staticmethod
-    def from_dict(values: Any) -> RowIdMeta:
+    def from_dict(dict: Any) -> RowIdMeta:
         """Reads what `asdict` gave."""
-        return RowIdMeta(None if values == "Column" else bytes(values["Inline"]))
+        return RowIdMeta(None if dict == "Column" else bytes(dict["Inline"]))
 
     @staticmethod
-    def from_json(text: str) -> RowIdMeta:
+    def from_json(json: str) -> RowIdMeta:
         """Reads what `json` gave."""
-        return RowIdMeta.from_dict(json.loads(text))
+        return RowIdMeta.from_dict(loads(json))
 
 
 @dataclass(frozen=True)
@@ -131,17 +131,17 @@ class RowDatasetVersionMeta:
 
     def json(self) -> str:
         """`asdict` as JSON."""
-        return json.dumps(self.asdict())
+        return dumps(self.asdict())
 
     @staticmethod
-    def from_dict(values: Mapping[str, Any]) -> RowDatasetVersionMeta:
+    def from_dict(dict: Mapping[str, Any]) -> RowDatasetVersionMeta:
         """Reads what `asdict` gave."""
-        return RowDatasetVersionMeta(None if "column" in values else bytes(values["inline"]))
+        return RowDatasetVersionMeta(None if "column" in dict else bytes(dict["inline"]))
 
     @staticmethod
-    def from_json(text: str) -> RowDatasetVersionMeta:
+    def from_json(json: str) -> RowDatasetVersionMeta:
         """Reads what `json` gave."""
-        return RowDatasetVersionMeta.from_dict(json.loads(text))
+        return RowDatasetVersionMeta.from_dict(loads(json))
 
 
 @dataclass(init=False)
@@ -235,7 +235,7 @@ class FragmentMetadata:
     @staticmethod
     def from_json(json_data: str) -> FragmentMetadata:
         """Reads the JSON of `to_json`."""
-        values = json.loads(json_data)
+        values = loads(json_data)
         for name, kind in LINEAGE.items():
             values[name] = values.get(name) and kind.from_dict(values[name])
         return _assemble(values)

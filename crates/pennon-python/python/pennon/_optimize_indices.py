@@ -5,9 +5,9 @@ from __future__ import annotations
 import base64
 import copy
 import dataclasses
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from json import dumps, loads
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from . import _native
@@ -44,13 +44,13 @@ class _Plain:
 
     def json(self) -> str:
         """Text for `from_json`. pylance cannot read it."""
-        return json.dumps({type(self).__name__: dataclasses.asdict(self)})
+        return dumps({type(self).__name__: dataclasses.asdict(self)})
 
     @classmethod
-    def from_json(cls: type[Same], text: str) -> Same:
+    def from_json(cls: type[Same], json: str) -> Same:
         """Reads what `json` gave."""
         try:
-            return cls._from_dict(json.loads(text)[cls.__name__])
+            return cls._from_dict(loads(json)[cls.__name__])
         except (KeyError, TypeError):
             raise ValueError(f"this JSON is no {cls.__name__} of pennon's") from None
 

@@ -190,6 +190,7 @@ class LanceScanner:
 
     def to_pandas(self, **kwargs: Any) -> Any:
         """All the rows as a data frame. The arguments are those of `pyarrow.Table.to_pandas`."""
+        kwargs.pop("blob_mode", None)  # It concerns no column that pennon reads.
         return self.to_table().to_pandas(**kwargs)
 
     def to_batches(self) -> Iterator[pa.RecordBatch]:

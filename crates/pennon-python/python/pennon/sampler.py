@@ -31,7 +31,7 @@ Same = TypeVar("Same", bound="_Sharded")
 def maybe_sample(
     dataset: Location | LanceDataset,
     n: int,
-    columns: Sequence[str] | str,
+    columns: Sequence[str] | dict[str, str] | str,
     batch_size: int = 10240,
     max_takes: int = 2048,
     filt: Filter = None,
@@ -41,7 +41,7 @@ def maybe_sample(
     Each row is drawn by itself, whatever `max_takes` is.
     """
     table = dataset if isinstance(dataset, LanceDataset) else LanceDataset(dataset)
-    names = [columns] if isinstance(columns, str) else list(columns)
+    names = [columns] if isinstance(columns, str) else columns
     ids = None if filt is None else _matching(table, filt)
     rows, step = len(table if ids is None else ids), at_least(1, "batch_size", batch_size)
     if at_least(0, "n", n) >= rows:
