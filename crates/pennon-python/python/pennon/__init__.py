@@ -6,7 +6,19 @@
 10
 """
 
-from . import commit, file, fragment, indices, optimize, progress, query, sampler, schema, udf
+from . import (
+    commit,
+    file,
+    fragment,
+    indices,
+    optimize,
+    progress,
+    query,
+    recluster,
+    sampler,
+    schema,
+    udf,
+)
 from ._cleanup import CleanupCandidateFile, CleanupExplanation, CleanupStats
 from ._history import Version
 from ._lineage import DatasetDelta
@@ -69,6 +81,7 @@ __all__ = [
     "optimize",
     "progress",
     "query",
+    "recluster",
     "sampler",
     "schema",
     "schema_to_json",

@@ -29,6 +29,7 @@ from ._optimize_indices import (
 )
 from ._retention import AutoCleanupConfig, auto_cleanup
 from ._upkeep import (
+    FragmentDigest,
     RecordedRewrite,
     RemapPlan,
     RemapTask,
@@ -47,6 +48,7 @@ __all__ = [
     "CompactionPlan",
     "CompactionTask",
     "DatasetOptimizer",
+    "FragmentDigest",
     "IndexSegmentResult",
     "OptimizeIndexMerge",
     "OptimizeIndexTask",
