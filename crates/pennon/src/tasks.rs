@@ -30,6 +30,10 @@ impl<T: Send + 'static> Spawned<T> {
     pub(crate) fn new(work: impl Future<Output = Result<T>> + Send + 'static) -> Self {
         Self(tokio::spawn(work))
     }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.0.is_finished()
+    }
 }
 
 impl<T> Future for Spawned<T> {

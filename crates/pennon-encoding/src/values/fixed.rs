@@ -37,6 +37,9 @@ impl FixedValues {
     }
 
     /// Appends `count` zeroed values and returns their bytes.
+    ///
+    /// The zeroing pays for itself: it brings the memory into the cache without reading it, and
+    /// decoding into memory that is not there is slower than both steps together.
     #[inline]
     pub(crate) fn grow(&mut self, count: usize) -> Result<&mut [u8]> {
         let more = count.saturating_mul(self.width);

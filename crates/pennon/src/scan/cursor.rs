@@ -115,7 +115,7 @@ impl Cursor {
             bytes = bytes.saturating_add(decoded).saturating_add(setup);
             piece.push(part);
             // A piece's parts are read in turn, which would add up a remote store's latencies.
-            if !worker.dataset.store().is_local() {
+            if !worker.is_local() {
                 break;
             }
         }
@@ -144,7 +144,7 @@ impl Cursor {
         let current = self.current.as_mut()?;
         let row_bytes = worker.row_bytes(current.fragment);
         let mut most = (PART_BYTES / row_bytes).min(self.ramp_rows).max(1);
-        if worker.dataset.store().is_local() {
+        if worker.is_local() {
             let worthwhile = self.fair_rows.max(PIECE_BYTES / row_bytes);
             most = most.min(worthwhile.next_multiple_of(ALIGNED_ROWS)).min(PART_ROWS);
         } else if worker.row_bytes_are_a_guess() {

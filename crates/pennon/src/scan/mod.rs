@@ -2,7 +2,7 @@
 //!
 //! Indexes are asked first. Where they name every match, few rows are [`picked`] up as a take.
 //! Otherwise a [`cursor`] cuts the rows into pieces, a [`worker`] reads one piece from statistics to
-//! batches, and the [`stream`] keeps a bounded number of pieces under way.
+//! batches, a bounded number of [`pieces`] are under way, and the [`stream`] hands out the batches.
 
 mod advice;
 mod analyze;
@@ -10,8 +10,10 @@ mod costs;
 mod cursor;
 mod explain;
 mod filter;
+mod offer;
 mod order;
 mod picked;
+mod pieces;
 mod profile;
 mod runs;
 mod split;
@@ -36,6 +38,7 @@ use self::cursor::Cursor;
 pub use self::explain::Explanation;
 use self::filter::Filter;
 pub use self::order::SortKey;
+use self::pieces::Pieces;
 pub(crate) use self::profile::{ColumnMeter, Metered};
 pub use self::split::ScanPartition;
 pub use self::stream::ScanStream;
@@ -54,8 +57,8 @@ pub struct Scan {
     pub(crate) scope: Range<u64>,
     /// If given, these stand in for `scope`.
     fragments: Option<Arc<[FragmentId]>>,
-    /// How many scans share the read-ahead, this one included.
-    partitions: usize,
+    /// It keeps only one in this many of the usual pieces under way.
+    read_ahead_divisor: usize,
     order: Vec<SortKey>,
     pub(crate) wanted: Wanted,
     pub(crate) filter: Option<Expression>,
@@ -73,7 +76,7 @@ impl Scan {
             dataset,
             scope,
             fragments: None,
-            partitions: 1,
+            read_ahead_divisor: 1,
             order: Vec::new(),
             wanted: Wanted::default(),
             filter: None,
@@ -262,7 +265,15 @@ impl Scan {
         let worker =
             Arc::new(Worker { dataset, projection, filter, selection, residual, enough, costs });
         let cursor = Cursor::new(&worker, rows, self.batch_size).await?;
-        Ok(ScanStream::new(worker, cursor, skip, self.limit, self.batch_size, self.partitions))
+        let Self { limit, batch_size, read_ahead_divisor, .. } = self;
+        let pieces = Pieces::new(worker.clone(), cursor, read_ahead_divisor);
+        Ok(ScanStream::new(&worker, pieces, skip, limit, batch_size))
+    }
+
+    /// Reads half as far ahead on a disk, for a consumer that is slower than the scan and needs the
+    /// memory itself.
+    pub(crate) fn unhurried(self) -> Self {
+        Self { read_ahead_divisor: if self.dataset.store().is_local() { 2 } else { 1 }, ..self }
     }
 
     /// Runs the scan to its end, and gives all its batches.

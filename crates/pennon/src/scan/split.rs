@@ -47,16 +47,11 @@ impl Scan {
         }
         let whole = Arc::new(Whole { scan: self.clone(), selection: OnceCell::new() });
         let partition = |ends: &[u64]| {
-            let scan = Self { scope: ends[0]..ends[1], partitions: cuts.len() - 1, ..self.clone() };
+            let (scope, read_ahead_divisor) = (ends[0]..ends[1], cuts.len() - 1);
+            let scan = Self { scope, read_ahead_divisor, ..self.clone() };
             ScanPartition::new(scan, Some(whole.clone()))
         };
         cuts.windows(2).map(partition).collect()
-    }
-
-    /// Reads half as far ahead on a disk, for a consumer that is slower than the scan and needs the
-    /// memory itself.
-    pub(crate) fn unhurried(self) -> Self {
-        Self { partitions: 1 + usize::from(self.dataset.store().is_local()), ..self }
     }
 
     /// The ends of the partitions. Each moves to the nearest start of a chunk or a fragment.

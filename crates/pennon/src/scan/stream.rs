@@ -1,4 +1,4 @@
-//! Keeps a bounded number of pieces under way, and hands out their batches in order.
+//! Hands out a scan's batches, cut to its offset, its limit and its batch size.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -11,10 +11,10 @@ use arrow_schema::SchemaRef;
 use futures::stream::{self, BoxStream, Stream, StreamExt};
 
 use super::costs::{Costs, ScanStats};
-use super::cursor::{Cursor, PART_ROWS, Part};
-use super::worker::{Outcome, Worker};
+use super::cursor::PART_ROWS;
+use super::pieces::Pieces;
+use super::worker::Worker;
 use crate::Result;
-use crate::tasks::{REMOTE_PIECES, Spawned, workers};
 
 /// The batches of a scan, in order. None is empty. The stream ends after an error.
 #[must_use = "nothing is read unless the stream is polled"]
@@ -26,24 +26,14 @@ pub struct ScanStream {
 
 impl ScanStream {
     pub(super) fn new(
-        worker: Arc<Worker>,
-        cursor: Cursor,
+        worker: &Worker,
+        pieces: Pieces,
         skip: u64,
         limit: u64,
         batch_size: Option<usize>,
-        partitions: usize,
     ) -> Self {
-        let state = State {
-            window: if worker.may_end_early() { 1 } else { usize::MAX },
-            worker: worker.clone(),
-            cursor,
-            pieces: VecDeque::new(),
-            ready: VecDeque::new(),
-            skip,
-            limit,
-            batch_size: batch_size.unwrap_or(PART_ROWS as usize),
-            partitions,
-        };
+        let batch_size = batch_size.unwrap_or(PART_ROWS as usize);
+        let state = State { pieces, ready: VecDeque::new(), skip, limit, batch_size };
         let next =
             |mut state: State| async move { Ok(state.next().await?.map(|batch| (batch, state))) };
         let (schema, costs) = (worker.projection.schema.clone(), worker.costs.clone());
@@ -96,23 +86,12 @@ impl fmt::Debug for ScanStream {
     }
 }
 
-enum Piece {
-    Waiting(Vec<Part>),
-    Running(Spawned<Outcome>),
-}
-
 struct State {
-    worker: Arc<Worker>,
-    cursor: Cursor,
-    pieces: VecDeque<Piece>,
-    /// The most pieces under way. It starts at one if the first may be enough, and then doubles.
-    window: usize,
+    pieces: Pieces,
     ready: VecDeque<RecordBatch>,
     skip: u64,
     limit: u64,
     batch_size: usize,
-    /// How many streams share the bound on the pieces under way.
-    partitions: usize,
 }
 
 impl State {
@@ -121,19 +100,8 @@ impl State {
             if let Some(batch) = self.next_ready() {
                 return Ok(Some(batch));
             }
-            self.start_pieces();
-            let outcome = match self.pieces.pop_front() {
-                Some(Piece::Waiting(parts)) => self.worker.clone().read_piece(parts).await?,
-                Some(Piece::Running(task)) => task.await?,
-                None => break,
-            };
-            self.ready.extend(outcome.batches);
-            outcome
-                .rest
-                .into_iter()
-                .rev()
-                .for_each(|rest| self.pieces.push_front(Piece::Waiting(rest)));
-            self.window = self.window.saturating_mul(2);
+            let Some(batches) = self.pieces.next().await? else { break };
+            self.ready.extend(batches);
         }
         Ok(None)
     }
@@ -146,7 +114,7 @@ impl State {
             self.skip -= skipped as u64;
             self.limit -= len as u64;
             if self.limit == 0 {
-                self.pieces.clear();
+                self.pieces.stop();
             } else if skipped + len < rows {
                 self.ready.push_front(batch.slice(skipped + len, rows - skipped - len));
             }
@@ -155,28 +123,5 @@ impl State {
             }
         }
         None
-    }
-
-    /// Fills the window. The piece that is due, unless it has started, is left for the caller's
-    /// thread. That would only wait, while workers take a while to wake and to spread over the cores.
-    fn start_pieces(&mut self) {
-        let most = match workers() {
-            0 => 1,
-            workers if self.worker.dataset.store().is_local() => 2 * workers + 2,
-            workers => REMOTE_PIECES.max(2 * workers),
-        };
-        let window = self.window.min(most.div_ceil(self.partitions));
-        while self.pieces.len() < window {
-            match self.cursor.next_piece(&self.worker) {
-                parts if parts.is_empty() => break,
-                parts => self.pieces.push_back(Piece::Waiting(parts)),
-            }
-        }
-        for piece in self.pieces.iter_mut().take(window).skip(1) {
-            if let Piece::Waiting(parts) = piece {
-                let read = self.worker.clone().read_piece(std::mem::take(parts));
-                *piece = Piece::Running(Spawned::new(read));
-            }
-        }
     }
 }

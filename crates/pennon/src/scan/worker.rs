@@ -45,6 +45,10 @@ pub(super) struct Outcome {
 }
 
 impl Worker {
+    pub(super) fn is_local(&self) -> bool {
+        self.dataset.store().is_local()
+    }
+
     /// The rows of a fragment that indexes leave, if they rule out any.
     pub(super) fn picked(&self, fragment: usize) -> Option<&RoaringBitmap> {
         self.selection.as_ref()?.of(fragment).rows()
@@ -110,7 +114,7 @@ impl Worker {
 
     async fn read_part(&self, part: &Part) -> Result<Option<RecordBatch>> {
         let fragment = &self.dataset.manifest().fragments()[part.fragment];
-        if fragment.deletion_file().is_some() && !self.dataset.store().is_local() {
+        if fragment.deletion_file().is_some() && !self.is_local() {
             Box::pin(self.open_together(part.fragment)).await?;
         }
         let Some(filter) = self.filter_in(part.fragment) else {
