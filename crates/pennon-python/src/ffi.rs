@@ -1,4 +1,4 @@
-//! Arrow data to and from pyarrow, through the C data interface. Buffers are shared, not copied.
+//! Arrow data to and from pyarrow, through the C data interface. Only tiny batches are copied.
 
 use std::ffi::CStr;
 use std::ptr::NonNull;
@@ -15,6 +15,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyCapsule, PyList, PyString};
 
 use crate::error::OrRaise;
+use crate::packed::pack;
 
 const SCHEMA: &CStr = c"arrow_schema";
 const ARRAY: &CStr = c"arrow_array";
@@ -138,7 +139,8 @@ impl Exporter {
             self.fits(batch.schema_ref()) || same_types(),
             "a batch differs from its stream's schema"
         );
-        let mut array = FFI_ArrowArray::new(&StructArray::from(batch).into());
+        let shared = |batch| FFI_ArrowArray::new(&StructArray::from(batch).into());
+        let mut array = pack(&batch).unwrap_or_else(|| shared(batch));
         let address = (&raw mut array).expose_provenance();
         Handles::get(py)?.import_batch.bind(py).call1((address, &self.twin))
     }

@@ -13,6 +13,7 @@ mod file;
 mod fork;
 mod index;
 mod modify;
+mod packed;
 mod recluster;
 mod rows;
 mod runtime;
