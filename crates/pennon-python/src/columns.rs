@@ -1,6 +1,5 @@
-//! Changes to the columns, the config and the metadata.
+//! Changes to the columns.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pennon::{Alteration, NewColumns};
@@ -10,8 +9,6 @@ use crate::ffi::import_schema;
 use crate::runtime::run;
 use crate::table::Table;
 use crate::write::source;
-
-type Updates = BTreeMap<String, Option<String>>;
 
 #[pyfunction]
 pub(crate) fn add_null_columns(table: &Table, schema: &Bound<'_, PyAny>) -> PyResult<Table> {
@@ -84,44 +81,4 @@ pub(crate) fn alter_columns(
 #[pyfunction]
 pub(crate) fn drop_columns(py: Python<'_>, table: &Table, paths: Vec<String>) -> PyResult<Table> {
     Ok(run(py, table.dataset.drop_columns(paths))?.dataset.into())
-}
-
-#[pyfunction]
-pub(crate) fn update_config(
-    py: Python<'_>,
-    table: &Table,
-    updates: Updates,
-    replace: bool,
-) -> PyResult<Table> {
-    run(py, table.dataset.update_config(updates).replace(replace)).map(Table::from)
-}
-
-#[pyfunction]
-pub(crate) fn update_metadata(
-    py: Python<'_>,
-    table: &Table,
-    updates: Updates,
-    replace: bool,
-) -> PyResult<Table> {
-    run(py, table.dataset.update_metadata(updates).replace(replace)).map(Table::from)
-}
-
-#[pyfunction]
-pub(crate) fn update_schema_metadata(
-    py: Python<'_>,
-    table: &Table,
-    updates: Updates,
-    replace: bool,
-) -> PyResult<Table> {
-    run(py, table.dataset.update_schema_metadata(updates).replace(replace)).map(Table::from)
-}
-
-#[pyfunction]
-pub(crate) fn update_field_metadata(
-    py: Python<'_>,
-    table: &Table,
-    updates: BTreeMap<String, Updates>,
-    replace: bool,
-) -> PyResult<Table> {
-    run(py, table.dataset.update_field_metadata(updates).replace(replace)).map(Table::from)
 }

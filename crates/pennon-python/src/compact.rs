@@ -10,9 +10,9 @@ use pyo3::prelude::*;
 use crate::engine::FragmentEntry;
 use crate::error::OrRaise;
 use crate::fields::fields;
-use crate::index::Relay;
 use crate::runtime::run;
 use crate::table::Table;
+use crate::work::Relay;
 use crate::write::file_version;
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -12,6 +12,7 @@ mod fields;
 mod file;
 mod fork;
 mod index;
+mod metadata;
 mod modify;
 mod packed;
 mod recluster;
@@ -23,6 +24,7 @@ mod search;
 mod table;
 mod verify;
 mod versions;
+mod work;
 mod write;
 
 use pyo3::prelude::*;
@@ -59,10 +61,10 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
         columns::alter_columns,
         columns::drop_columns,
         columns::join_columns,
-        columns::update_config,
-        columns::update_field_metadata,
-        columns::update_metadata,
-        columns::update_schema_metadata,
+        metadata::update_config,
+        metadata::update_field_metadata,
+        metadata::update_metadata,
+        metadata::update_schema_metadata,
         modify::delete,
         modify::merge_insert,
         modify::rehearse_merge,

@@ -6,9 +6,9 @@ use pyo3::pybacked::PyBackedBytes;
 
 use crate::error::OrRaise;
 use crate::fields::fields;
-use crate::index::{Relay, Resources, run_with};
 use crate::runtime::run;
 use crate::table::Table;
+use crate::work::{Resources, run_with};
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     crate::add_functions!(module, commit_recluster, execute_recluster, plan_recluster, recluster);

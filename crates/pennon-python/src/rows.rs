@@ -13,7 +13,7 @@ use pyo3::types::{PyBytes, PyDict, PyString};
 use crate::arrow_filter;
 use crate::error::OrRaise;
 use crate::ffi::{Exporter, import_rows};
-use crate::runtime::wait;
+use crate::runtime::run;
 use crate::scan::Scan;
 
 pub(crate) enum Origin {
@@ -90,7 +90,7 @@ impl Rows {
             Columns::Paths(paths) => take.nested_columns(paths),
             Columns::Computed(columns) => take.select(columns),
         };
-        let batches = wait(py, take.batches())?.or_raise()?;
+        let batches = run(py, take.batches())?;
         self.exporters.get(py, batches[0].schema_ref())?.table(py, batches)
     }
 

@@ -6,11 +6,10 @@ use futures::TryStreamExt;
 use pennon::{ScanStats, ScanStream};
 use pyo3::prelude::*;
 
-use crate::error::OrRaise;
 use crate::ffi::Exporter;
 use crate::fork::Unforkable;
 use crate::rows::Exporters;
-use crate::runtime::wait;
+use crate::runtime::run;
 
 /// The reads and bytes of data, the rows skipped, the index segments used, and their reads and bytes.
 type Cost = [u64; 6];
@@ -29,7 +28,7 @@ pub(crate) struct Scan {
 #[pymethods]
 impl Scan {
     fn schema(&self, py: Python<'_>) -> PyResult<Py<PyAny>> {
-        let schema = wait(py, async { self.scan.schema() })?.or_raise()?;
+        let schema = run(py, async { self.scan.schema() })?;
         Ok(self.exporters.get(py, &schema)?.twin.clone_ref(py))
     }
 
@@ -39,20 +38,20 @@ impl Scan {
             let batches: Vec<_> = (&mut stream).try_collect().await?;
             pennon::Result::<_>::Ok((stream.schema(), batches, stream.stats()))
         };
-        let (schema, batches, stats) = wait(py, read)?.or_raise()?;
+        let (schema, batches, stats) = run(py, read)?;
         Ok((self.exporters.get(py, &schema)?.table(py, batches)?, cost(stats)))
     }
 
     fn count(&self, py: Python<'_>) -> PyResult<u64> {
-        wait(py, self.scan.clone().count())?.or_raise()
+        run(py, self.scan.clone().count())
     }
 
     fn explain(&self, py: Python<'_>) -> PyResult<String> {
-        Ok(wait(py, self.scan.explain())?.or_raise()?.to_string())
+        Ok(run(py, self.scan.explain())?.to_string())
     }
 
     fn batches(&self, py: Python<'_>) -> PyResult<Batches> {
-        let stream = wait(py, self.scan.clone().stream())?.or_raise()?;
+        let stream = run(py, self.scan.clone().stream())?;
         let exporter = self.exporters.get(py, &stream.schema())?;
         Ok(Batches { stream: Unforkable::new(stream), exporter })
     }
@@ -71,7 +70,7 @@ impl Batches {
     }
 
     fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let batch = wait(py, self.stream.get()?.try_next())?.or_raise()?;
+        let batch = run(py, self.stream.get()?.try_next())?;
         batch.map(|batch| self.exporter.batch(py, batch)).transpose()
     }
 

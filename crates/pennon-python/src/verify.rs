@@ -3,9 +3,9 @@
 use pennon::{Damage, DamagedRows, Dataset};
 use pyo3::prelude::*;
 
-use crate::index::Relay;
 use crate::runtime::run;
 use crate::table::{Table, store};
+use crate::work::Relay;
 
 /// A fragment, columns, and the first and the end offset.
 type Rows = (u32, Vec<String>, u64, u64);

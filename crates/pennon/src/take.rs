@@ -1,7 +1,7 @@
 //! Reads rows by position, address or id.
 //!
-//! Addresses and ids become positions first. The positions are sorted once and each row is read once. A small take runs on the calling
-//! thread. A large local one is cut into units that the runtime's workers share.
+//! Addresses and ids become positions first. Those are sorted once, and each row is read once. A
+//! small take runs on the calling thread. A large local one is cut into units that workers share.
 
 use std::cmp::Reverse;
 use std::ops::Range;

@@ -2,21 +2,18 @@
 
 mod info;
 mod optimize;
-mod progress;
 mod segment;
 mod upkeep;
-
-use std::path::PathBuf;
 
 use pennon::{FragmentId, IndexKind, IndexPlan, IndexSpec, IndexTask, TextSettings};
 use pyo3::prelude::*;
 
-pub(crate) use self::progress::Relay;
 pub(crate) use self::segment::SegmentEntry;
 use crate::error::OrRaise;
 use crate::fields::fields;
 use crate::runtime::run;
 use crate::table::Table;
+use crate::work::{Resources, run_with};
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     crate::add_functions!(
@@ -92,43 +89,6 @@ impl Request {
         Ok(group_size.fold(create, pennon::CreateIndex::fragment_group_size))
     }
 }
-
-fields! {
-    getattr,
-    /// What a build may use, and whom it tells how far it is.
-    pub(crate) struct Resources {
-        memory_bytes: Option<usize>,
-        spill_folder: Option<PathBuf>,
-        progress: Option<Py<PyAny>>,
-    }
-}
-
-impl Resources {
-    pub(crate) fn into_parts(self) -> (Option<usize>, Option<PathBuf>, Option<Py<PyAny>>) {
-        (self.memory_bytes, self.spill_folder, self.progress)
-    }
-}
-
-/// Runs any of the builders that take [`Resources`].
-macro_rules! run_with {
-    ($py:ident, $builder:expr, $resources:ident) => {{
-        let (mut builder, (memory, spill, progress)) = ($builder, $resources.into_parts());
-        if let Some(bytes) = memory {
-            builder = builder.memory_bytes(bytes);
-        }
-        if let Some(folder) = spill {
-            builder = builder.spill_folder(folder);
-        }
-        match progress {
-            None => run($py, builder),
-            Some(callback) => {
-                let (relay, report) = Relay::to(callback);
-                relay.run($py, builder.progress(report))
-            }
-        }
-    }};
-}
-pub(crate) use run_with;
 
 /// The name by which pennon knows a type of index, if it builds that.
 #[pyfunction]

@@ -3,9 +3,10 @@
 use pennon::{OptimizeGroup, OptimizeIndexes};
 use pyo3::prelude::*;
 
-use super::{Relay, Resources, SegmentEntry, numbers, run_with, segment};
+use super::{SegmentEntry, numbers, segment};
 use crate::runtime::run;
 use crate::table::Table;
+use crate::work::{Resources, run_with};
 
 /// The names of the indexes, how many of the last segments to merge, and whether to rebuild.
 type Choice = (Option<Vec<String>>, Option<usize>, bool);

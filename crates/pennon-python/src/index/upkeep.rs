@@ -8,13 +8,13 @@ use arrow_schema::{DataType, Field, Schema};
 use pennon::{FragmentDigest, Maintain, Maintained, RecordedRewrite, RemapIndexes, RemapTask};
 use pyo3::prelude::*;
 
-use super::progress::Relay;
-use super::{Resources, SegmentEntry, numbers, run_with, segment};
+use super::{SegmentEntry, numbers, segment};
 use crate::error::OrRaise;
 use crate::ffi::{Exporter, import_batch};
 use crate::fields::fields;
 use crate::runtime::run;
 use crate::table::Table;
+use crate::work::{Resources, run_with};
 
 /// The table, the steps in the order of `UpkeepStep`'s fields, and the warnings.
 type Upkeep = (Table, Vec<(String, Option<String>, u64, String)>, Vec<String>);

@@ -11,10 +11,10 @@ use pennon_io::{Sink, unblock};
 use pennon_table::layout::{DATA_DIR, new_data_file_name};
 use pennon_table::{DataFile, FileColumns, Fragment};
 
-use super::rewrite::quoted;
 use crate::commit::{Change, Litter};
 use crate::file::write_error;
 use crate::progress::Stage;
+use crate::read::quote;
 use crate::{Dataset, Error, Result, Scan};
 
 /// Pages are read until they have this many bytes, and written while the next are read.
@@ -129,7 +129,7 @@ async fn summarize(
     copier: &mut PageCopier<Sink>,
 ) -> Result<()> {
     let scan = Scan::new(base.clone(), base.0.starts[index]..base.0.starts[index + 1]);
-    let scan = scan.nested_columns([quoted(&base.manifest().schema().fields[place])]);
+    let scan = scan.nested_columns([quote(&base.manifest().schema().fields[place].name)]);
     let mut batches = scan.stream().await?;
     while let Some(batch) = batches.try_next().await? {
         copier.add_values(place, batch.column(0))?;

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use futures::{StreamExt, TryStreamExt, stream};
-use pennon_format::{Field, Schema};
+use pennon_format::Schema;
 use pennon_io::unblock;
 use pennon_table::{Fragment, LineageColumn, Placement, RewriteGroup, Sequence, SpillPolicy};
 
@@ -17,7 +17,7 @@ use super::{CompactionTask, plan};
 use crate::commit::Change;
 use crate::lineage::{Gathered, encode_part, with_offsets, write_carrier};
 use crate::progress::{Reporter, Stage};
-use crate::read::lineage_field;
+use crate::read::{lineage_field, quote};
 use crate::recluster::Cluster;
 use crate::tasks::{Spawned, workers};
 use crate::write::Limits;
@@ -129,7 +129,7 @@ impl Output {
         }
         if !spilled.is_empty() {
             schema.fields.extend(spilled.iter().copied().map(lineage_field));
-            scan = scan.nested_columns(schema.fields.iter().map(quoted));
+            scan = scan.nested_columns(schema.fields.iter().map(|field| quote(&field.name)));
         }
         let written = if copied.is_empty() {
             let rows = Source::from(scan.unhurried().stream().await?);
@@ -148,11 +148,6 @@ impl Output {
         };
         unblock(move || written.into_iter().map(carry).collect()).await
     }
-}
-
-/// The name of a top-level field, as a scan takes it.
-pub(super) fn quoted(field: &Field) -> String {
-    format!("`{}`", field.name.replace('`', "``"))
 }
 
 fn with_lineage(

@@ -5,6 +5,7 @@ use pennon_format::{Field, FieldId, FieldShape};
 use pennon_index::{IndexKind, Params};
 
 use crate::columns::find;
+use crate::read::quote;
 use crate::{Dataset, Error, Result, Scan};
 
 impl Dataset {
@@ -40,7 +41,7 @@ pub(crate) fn path_of(fields: &[Field], id: FieldId) -> Option<String> {
     fields.iter().find_map(|field| {
         let below = if field.id == id { None } else { Some(path_of(&field.children, id)?) };
         let name = match field.name.contains(['.', '`']) {
-            true => format!("`{}`", field.name.replace('`', "``")),
+            true => quote(&field.name),
             false => field.name.clone(),
         };
         Some(below.map_or(name.clone(), |below| format!("{name}.{below}")))

@@ -12,6 +12,7 @@ use super::plan::listed;
 use super::recipe::{Recipe, named};
 use super::{Index, IndexSegment, Segment, guard};
 use crate::commit::{Change, at};
+use crate::fragment::live_rows_in;
 use crate::progress::Reporter;
 use crate::{Dataset, Error, Result, setters};
 
@@ -98,7 +99,7 @@ impl MergeSegments {
         }
         let recipe = recipe.expect("the guard refuses an empty list");
         let coverage = segments.iter().fold(RoaringBitmap::new(), |all, each| all | &each.coverage);
-        let rows = rows_of(base, &Vec::from_iter(coverage.iter().map(FragmentId)));
+        let rows = live_rows_in(base.manifest(), &coverage);
         let workshop = Workshop::new(&change, &self.options)?;
         let stage = self.reporter.start("merging", rows);
         let merged = workshop.merge(&recipe, &segments, &[], &stage).await;

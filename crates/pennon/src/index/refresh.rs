@@ -12,6 +12,7 @@ use uuid::Uuid;
 use super::build::{Workshop, rows_of, sources};
 use super::recipe::Recipe;
 use super::{Index, IndexChange, IndexSegment, IndexTask, OptimizeGroup, Segment};
+use crate::fragment::live_rows_in;
 use crate::progress::Stage;
 use crate::{Dataset, Result};
 
@@ -78,7 +79,7 @@ impl Refresh {
     ) -> Option<Self> {
         let (all, segments) = (base.manifest().fragment_ids(), &index.segments);
         let missing = &all - &index.coverage;
-        let rows = |ids: &RoaringBitmap| rows_of(base, &Vec::from_iter(ids.iter().map(FragmentId)));
+        let rows = |ids: &RoaringBitmap| live_rows_in(base.manifest(), ids);
         let mut chosen = match merging {
             Merging::Rebuild => {
                 let fragments = all.iter().map(FragmentId).collect();

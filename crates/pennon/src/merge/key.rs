@@ -10,7 +10,7 @@ use arrow_schema::{DataType, SortOptions};
 use pennon_expr::{Bound, Expr, Literal, col};
 use pennon_format::{Field, FieldId, Schema};
 
-use crate::read::{concat, parse_path, resolve};
+use crate::read::{concat, parse_path, quote_path, resolve};
 use crate::{Dataset, Error, Result};
 
 pub(super) struct Key {
@@ -161,11 +161,7 @@ fn path_to(fields: &[Field], id: FieldId) -> Option<Vec<String>> {
 pub(super) fn quoted(path: &[String]) -> String {
     match path {
         [name] => name.clone(),
-        _ => {
-            let names: Vec<_> =
-                path.iter().map(|n| format!("`{}`", n.replace('`', "``"))).collect();
-            names.join(".")
-        }
+        _ => quote_path(path),
     }
 }
 

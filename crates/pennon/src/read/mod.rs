@@ -24,7 +24,9 @@ pub(crate) use self::expression::scope;
 pub(crate) use self::files::FragmentFiles;
 pub(crate) use self::fragment::OpenFragment;
 pub(crate) use self::lineage::lineage_field;
-pub(crate) use self::projection::{Choice, Projection, Projections, Wanted, parse_path};
+pub(crate) use self::projection::{
+    Choice, Projection, Projections, Wanted, parse_path, quote, quote_path,
+};
 pub(crate) use self::rows::Rows;
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};

@@ -220,6 +220,16 @@ fn flatten(read: &Schema, column: usize, path: &[String], name: String) -> Resul
     Ok((field.clone().with_name(name).with_nullable(nullable), Output::Member(column, places)))
 }
 
+/// A name in backticks, which [`parse_path`] reads as one part whatever it has in it.
+pub(crate) fn quote(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+/// What [`parse_path`] reads as `names`.
+pub(crate) fn quote_path(names: &[String]) -> String {
+    names.iter().map(|name| quote(name)).collect::<Vec<_>>().join(".")
+}
+
 /// Splits a name at the dots that are outside backticks. A top-level column's own name wins.
 pub(crate) fn parse_path(dataset: &Dataset, name: &str) -> Result<Vec<String>> {
     if dataset.column(name).is_some() {

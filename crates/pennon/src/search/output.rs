@@ -7,7 +7,7 @@ use arrow_schema::{DataType, Field, FieldRef, Schema, SchemaRef};
 use pennon_expr::{Bound, ColumnPath, Predicate};
 use pennon_index::text::Scored;
 
-use crate::read::{Choice, Projection, Wanted, batch_of, scope};
+use crate::read::{Choice, Projection, Wanted, batch_of, quote_path, scope};
 use crate::scan::Costs;
 use crate::{Dataset, Error, Expression, Result, Take};
 
@@ -72,12 +72,8 @@ impl Reader {
         dataset: &Dataset,
         paths: impl Iterator<Item = &'a ColumnPath>,
     ) -> Result<Self> {
-        let quoted = |path: &ColumnPath| {
-            let names = path.names().iter().map(|name| format!("`{}`", name.replace('`', "``")));
-            names.collect::<Vec<_>>().join(".")
-        };
         let mut wanted = Wanted::default();
-        wanted.paths(paths.map(quoted), false);
+        wanted.paths(paths.map(|path| quote_path(path.names())), false);
         Self::new(dataset, wanted)
     }
 

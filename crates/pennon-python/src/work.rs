@@ -1,5 +1,6 @@
-//! Brings progress from the threads that work to the one that called, where Python may run.
+//! What long work may use, and how its progress gets to the caller's thread, where Python may run.
 
+use std::path::PathBuf;
 use std::pin::pin;
 use std::task::Poll;
 
@@ -8,8 +9,46 @@ use pyo3::prelude::*;
 use tokio::sync::mpsc::{self, UnboundedReceiver};
 
 use crate::error::OrRaise;
+use crate::fields::fields;
 use crate::fork::while_working;
 use crate::runtime::wait;
+
+fields! {
+    getattr,
+    /// What the work may use, and whom it tells how far it is.
+    pub(crate) struct Resources {
+        memory_bytes: Option<usize>,
+        spill_folder: Option<PathBuf>,
+        progress: Option<Py<PyAny>>,
+    }
+}
+
+impl Resources {
+    pub(crate) fn into_parts(self) -> (Option<usize>, Option<PathBuf>, Option<Py<PyAny>>) {
+        (self.memory_bytes, self.spill_folder, self.progress)
+    }
+}
+
+/// Runs any of the builders that take [`Resources`].
+macro_rules! run_with {
+    ($py:ident, $builder:expr, $resources:ident) => {{
+        let (mut builder, (memory, spill, progress)) = ($builder, $resources.into_parts());
+        if let Some(bytes) = memory {
+            builder = builder.memory_bytes(bytes);
+        }
+        if let Some(folder) = spill {
+            builder = builder.spill_folder(folder);
+        }
+        match progress {
+            None => $crate::runtime::run($py, builder),
+            Some(callback) => {
+                let (relay, report) = $crate::work::Relay::to(callback);
+                relay.run($py, builder.progress(report))
+            }
+        }
+    }};
+}
+pub(crate) use run_with;
 
 pub(crate) struct Relay {
     callback: Py<PyAny>,
