@@ -57,6 +57,8 @@ mod page;
 mod prefix_sums;
 mod settings;
 mod stream;
+// For `pennon-file`, through which others read and write version 2.0.
+#[doc(hidden)]
 pub mod v20;
 mod values;
 

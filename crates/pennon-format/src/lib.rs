@@ -16,6 +16,8 @@ mod error;
 mod flags;
 mod ids;
 mod names;
+// For pennon's own crates. The messages gain fields as the format does, so they are no interface.
+#[doc(hidden)]
 pub mod pb;
 mod schema;
 mod statistics;

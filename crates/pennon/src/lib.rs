@@ -58,7 +58,8 @@ mod write;
 pub use cleanup::{Cleanup, CleanupPlan, CleanupStats, RemovedFile, TrackedFile};
 pub use columns::{AddColumns, AlterColumns, Alteration, ColumnsChanged, DropColumns, NewColumns};
 pub use compact::{
-    Compact, CompactResult, CompactionMode, CompactionPlan, CompactionTask, RewriteResult,
+    CommitCompaction, Compact, CompactResult, CompactionMode, CompactionPlan, CompactionTask,
+    ExecuteCompaction, RewriteResult,
 };
 pub use config::UpdateMetadata;
 pub use dataset::{Dataset, Open};

@@ -16,6 +16,8 @@ def parameters(name: str, function: Any) -> Iterator[str]:
     except (TypeError, ValueError):
         return
     for place, each in enumerate(it for it in found if it.name != "self"):
+        if each.name.startswith("_"):
+            continue
         star = {each.VAR_POSITIONAL: "*", each.VAR_KEYWORD: "**"}.get(each.kind, "")
         where = "" if star or each.kind == each.KEYWORD_ONLY else f"#{place + 1} "
         default = "" if each.default is each.empty else f"={each.default!r}"

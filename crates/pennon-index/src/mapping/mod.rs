@@ -81,5 +81,8 @@ pub fn reader<'a>(
         Mapping::StablePartition(map) => {
             Box::new(StablePartition::new(transition, folder_of(map)?, map.size))
         }
+        _ => {
+            return Err(pennon_format::Error::unsupported("a mapping is of an unknown kind").into());
+        }
     })
 }

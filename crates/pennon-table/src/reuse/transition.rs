@@ -36,6 +36,7 @@ pub struct RowMap {
 
 /// How a transition tells where each row went.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Mapping {
     /// The surviving rows fill the destinations in order.
     OrderedCompaction(Arc<RowAddrRemap>),

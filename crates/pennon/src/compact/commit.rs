@@ -1,5 +1,6 @@
 //! Commits the fragments that tasks wrote, together with the segments that follow them.
 
+use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use pennon_format::FragmentId;
 use pennon_table::{Fragment, Operation, RewriteGroup, RowMoves};
@@ -9,23 +10,43 @@ use super::remap::IndexWork;
 use super::{CompactResult, RewriteResult};
 use crate::commit::{Change, at, check_written};
 use crate::progress::Reporter;
-use crate::{Dataset, Error, Result};
+use crate::{Dataset, Error, Result, setters};
 
 /// The small reads that are under way together.
 const AT_ONCE: usize = 16;
+
+/// Commits a compaction when awaited. Made by [`Dataset::commit_compaction`].
+#[derive(Debug)]
+#[must_use = "nothing is committed until this is awaited"]
+pub struct CommitCompaction {
+    dataset: Dataset,
+    results: Vec<RewriteResult>,
+    reporter: Reporter,
+    message: Option<String>,
+}
 
 impl Dataset {
     /// Commits the results of any of one plan's tasks, as one version, and remaps the indexes. Of
     /// several results of one task, the first counts.
     ///
     /// If this fails their files stay, since it may be called again, until a cleanup finds them.
-    pub async fn commit_compaction(
+    pub fn commit_compaction(
         &self,
         results: impl IntoIterator<Item = RewriteResult>,
-    ) -> Result<CompactResult> {
-        let mut results = Vec::from_iter(results);
+    ) -> CommitCompaction {
+        let (results, (reporter, message)) = (Vec::from_iter(results), Default::default());
+        CommitCompaction { dataset: self.clone(), results, reporter, message }
+    }
+}
+
+impl CommitCompaction {
+    setters::progress!(reporter);
+    setters::commit_message!(message);
+
+    async fn run(self) -> Result<CompactResult> {
+        let Self { dataset, mut results, reporter, message } = self;
         let Some(version) = results.first().map(|result| result.read_version) else {
-            return Ok(CompactResult::removing(self, []));
+            return Ok(CompactResult::removing(&dataset, []));
         };
         if results.iter().any(|result| result.read_version != version) {
             return Err(Error::invalid("the results are of plans for different versions"));
@@ -34,10 +55,19 @@ impl Dataset {
         results.dedup_by(|a, b| a.group.old_fragments == b.group.old_fragments);
         let defer = results.iter().all(|result| result.defer_remap);
         let groups = Vec::from_iter(results.into_iter().map(|result| result.group));
-        let (base, reporter) = (at(self, version).await?, Reporter::default());
+        let base = at(&dataset, version).await?;
         check_results(&base, &groups).await?;
-        Change::once(&base, async |change| commit(&change, groups, defer, &reporter, None).await)
-            .await
+        let work = |change| async move { commit(&change, groups, defer, &reporter, message).await };
+        Change::once(&base, work).await
+    }
+}
+
+impl IntoFuture for CommitCompaction {
+    type Output = Result<CompactResult>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.run())
     }
 }
 

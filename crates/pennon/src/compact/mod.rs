@@ -8,6 +8,7 @@
 mod commit;
 mod copy;
 mod cover;
+mod execute;
 mod options;
 mod outcome;
 mod plan;
@@ -18,12 +19,14 @@ mod wire;
 use futures::future::BoxFuture;
 use pennon_format::{FileVersion, FragmentId};
 
+pub use self::commit::CommitCompaction;
+pub use self::execute::ExecuteCompaction;
 pub use self::options::CompactionMode;
 use self::options::Options;
 pub use self::outcome::{CompactResult, RewriteResult};
 pub use self::plan::{CompactionPlan, CompactionTask};
 use self::remap::IndexWork;
-use crate::commit::{Change, Retries, at};
+use crate::commit::{Change, Retries};
 use crate::progress::Reporter;
 use crate::{Dataset, Result, setters};
 
@@ -194,15 +197,5 @@ impl IntoFuture for Compact {
         Box::pin(
             async move { Change::redo(&self.dataset, self.retries, |each| self.run(each)).await },
         )
-    }
-}
-
-impl CompactionTask {
-    /// Writes the new files, and commits nothing. `table` may be at any version.
-    pub async fn execute(&self, table: &Dataset) -> Result<RewriteResult> {
-        let change = Change::new(&at(table, self.read_version).await?)?;
-        let written = rewrite::all(&change, std::slice::from_ref(self), &Reporter::default()).await;
-        let group = change.litter.hand_over(written).await?.remove(0);
-        Ok(RewriteResult { read_version: self.read_version, group, defer_remap: self.defer_remap })
     }
 }

@@ -75,10 +75,10 @@ impl Dataset {
                 segments.any(|each| sources.iter().any(|source| each.derived.admits(source.id)))
             };
             let (kind, row_map) = match transition.mapping() {
-                Mapping::OrderedCompaction(_) => (RewriteKind::Compaction, None),
                 Mapping::StablePartition(map) => {
                     (RewriteKind::Partition, Some((map.id.clone(), map.size)))
                 }
+                _ => (RewriteKind::Compaction, None),
             };
             let made = destinations.iter().map(|digest| digest.id);
             RecordedRewrite {
