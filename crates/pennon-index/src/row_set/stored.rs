@@ -105,7 +105,9 @@ pub(crate) fn encode_sorted(ids: &[u64], out: &mut Vec<u8>) {
 fn runs(mut ids: &[u64], bits: u32) -> impl Iterator<Item = &[u64]> {
     std::iter::from_fn(move || {
         let upper = ids.first()? >> bits;
-        ids.split_off(..ids.partition_point(|id| id >> bits == upper))
+        // Most runs of a rare key are a few ids long, where a search of all would cost the most.
+        let short = ids.iter().take(8).position(|id| id >> bits != upper);
+        ids.split_off(..short.unwrap_or_else(|| ids.partition_point(|id| id >> bits == upper)))
     })
 }
 
