@@ -2,6 +2,7 @@
 
 mod call;
 mod compare;
+mod target;
 mod types;
 
 use arrow_schema::{DataType, Fields, Schema};
@@ -56,7 +57,9 @@ fn bind_root(expr: &Expr, schema: &Schema) -> Result<Bound> {
         Kind::IsTrue => test(Op::IsTrue, condition(&args[0], schema)?),
         Kind::Case => case(args, schema),
         Kind::Cast { to, or_null } => {
-            types::cast(bind(&args[0], schema)?, value_type(to), *or_null)
+            let (value, to) = (bind(&args[0], schema)?, value_type(to));
+            target::check(value.data_type(), to)?;
+            types::cast(value, to, *or_null)
         }
         Kind::Call(name) if matches!(name.as_str(), "like" | "ilike") && args.len() == 2 => {
             call::call(name, <[Bound; 2]>::from(pair(args, schema)?).into())
