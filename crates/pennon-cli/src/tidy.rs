@@ -81,9 +81,14 @@ pub(crate) async fn cleanup(args: args::Cleanup) -> Result {
         "index_files_removed": done.index_files_removed,
         "transaction_files_removed": done.transaction_files_removed,
         "failed_deletes": done.failed_deletes,
+        "files_deferred": done.files_deferred,
         "dry_run": args.dry_run,
     });
     tell(args.json, facts, sentence)?;
+    if done.files_deferred > 0 {
+        let files = counted(done.files_deferred, "file");
+        say(format_args!("warning: left {files} for later, since another cleanup is running"));
+    }
     if done.failed_deletes > 0 {
         fail!("{} could not be removed", counted(done.failed_deletes, "file"));
     }

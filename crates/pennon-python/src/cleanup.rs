@@ -45,7 +45,7 @@ impl Rules {
 }
 
 /// In the order of `pennon.CleanupStats`.
-fn counts(stats: &CleanupStats) -> [u64; 7] {
+fn counts(stats: &CleanupStats) -> [u64; 8] {
     [
         stats.bytes_removed,
         stats.old_versions,
@@ -54,6 +54,7 @@ fn counts(stats: &CleanupStats) -> [u64; 7] {
         stats.index_files_removed,
         stats.deletion_files_removed,
         stats.failed_deletes,
+        stats.files_deferred,
     ]
 }
 
@@ -70,12 +71,12 @@ fn name(kind: FileKind) -> &'static str {
 }
 
 #[pyfunction]
-fn cleanup(py: Python<'_>, table: &Table, rules: Rules, dry_run: bool) -> PyResult<[u64; 7]> {
+fn cleanup(py: Python<'_>, table: &Table, rules: Rules, dry_run: bool) -> PyResult<[u64; 8]> {
     Ok(counts(&run(py, rules.on(table).dry_run(dry_run))?))
 }
 
 /// The counts, the versions, those kept for tags, and files as `CleanupCandidateFile` has them.
-type Plan = ([u64; 7], Vec<u64>, Vec<u64>, Vec<(String, &'static str, bool, u64)>);
+type Plan = ([u64; 8], Vec<u64>, Vec<u64>, Vec<(String, &'static str, bool, u64)>);
 
 #[pyfunction]
 fn plan_cleanup(py: Python<'_>, table: &Table, rules: Rules, max_files: usize) -> PyResult<Plan> {

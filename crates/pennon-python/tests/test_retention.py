@@ -294,3 +294,21 @@ def test_drop_refuses_what_is_no_table(uri, tmp_path, library):
         with pytest.raises(ValueError):
             library.LanceDataset.drop(place, ignore_not_found=True)
     assert files(tmp_path) == before
+
+
+def test_a_cleanup_counts_what_it_leaves_to_another(tmp_path):
+    for _ in range(2):
+        table = pennon.write_dataset(pa.table({"id": [1]}), tmp_path, mode="overwrite")
+    (tmp_path / "_versions/.tmp-pin-cleanup-a").touch()
+    done = table.cleanup_old_versions(retain_versions=1)
+    assert (done.old_versions, done.data_files_removed, done.files_deferred) == (1, 0, 2)
+
+
+def test_the_history_passes_over_versions_that_go_while_it_is_read(tmp_path, monkeypatch):
+    for _ in range(3):
+        table = pennon.write_dataset(pa.table({"id": [1]}), tmp_path, mode="append")
+    listed = table._table.versions()
+    table.cleanup_old_versions(retain_versions=2)
+    monkeypatch.setattr(type(table._table), "versions", lambda _: listed)
+    assert [each["version"] for each in table.versions()] == [2, 3]
+    assert [each.read_version for each in table.get_transactions()] == [2, 1]

@@ -17,7 +17,7 @@ LEAST_EXPIRY_INTERVAL = dt.timedelta(hours=1)
 
 @dataclass(frozen=True)
 class CleanupStats:
-    """What a cleanup removed."""
+    """What a cleanup removed. `files_deferred` were left because another cleanup was running."""
 
     bytes_removed: int
     old_versions: int
@@ -26,6 +26,7 @@ class CleanupStats:
     index_files_removed: int
     deletion_files_removed: int
     failed_deletes: int
+    files_deferred: int = 0
 
 
 @dataclass(frozen=True)

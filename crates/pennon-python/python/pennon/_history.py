@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import copy
 import datetime as dt
+from collections.abc import Callable
+from contextlib import suppress
 from typing import TypedDict, TypeVar
 
 import pyarrow as pa
 
 from . import _native, _transactions
 from ._arguments import at_least, optional
+from ._errors import NotFoundError
 from ._handle import Handle
 from ._operations import Transaction
 from ._tags import Reference, Tags, on_main
 
 Same = TypeVar("Same", bound="History")
+Found = TypeVar("Found")
 
 
 class Version(TypedDict):
@@ -56,7 +60,7 @@ class History(Handle):
         """The table's history, oldest first unless `descending`."""
         history = sorted(self._table.versions(), reverse=descending)
         page = history[at_least(0, "offset", offset) :][: optional(0, "limit", limit)]
-        return [_describe(self._table.checkout(number)) for number in page]
+        return self._visit(page, _describe)
 
     def get_version(self) -> Version:
         """This version's entry in the history."""
@@ -78,7 +82,15 @@ class History(Handle):
         """What made this version and those before it that remain, newest first."""
         count = at_least(0, "recent_transactions", recent_transactions)
         past = [number for number in self._table.versions() if number <= self.version]
-        return [self.read_transaction(number) for number in past[::-1][:count]]
+        return self._visit(past[::-1][:count], _transactions.read)
+
+    def _visit(self, versions: list[int], read: Callable[[_native.Table], Found]) -> list[Found]:
+        """What `read` gives of each version, but of those that a cleanup has removed meanwhile."""
+        found = []
+        for number in versions:
+            with suppress(NotFoundError):
+                found.append(read(self._table.checkout(number)))
+        return found
 
     def checkout_version(self: Same, version: Reference) -> Same:
         """Another version of the table, by number or tag, in the same session."""
