@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import datetime as dt
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TypedDict, TypeVar
 
 import pyarrow as pa
@@ -88,8 +87,11 @@ class History(Handle):
         """What `read` gives of each version, but of those that a cleanup has removed meanwhile."""
         found = []
         for number in versions:
-            with suppress(NotFoundError):
-                found.append(read(self._table.checkout(number)))
+            try:
+                version = self._table.checkout(number)
+            except NotFoundError:
+                continue
+            found.append(read(version))
         return found
 
     def checkout_version(self: Same, version: Reference) -> Same:

@@ -6,7 +6,7 @@ use pennon_index::{BuildOptions, IndexKind};
 use pennon_table::Fragment;
 use roaring::RoaringBitmap;
 
-use super::build::{Workshop, rows_of};
+use super::build::Workshop;
 use super::commit::no_older;
 use super::plan::listed;
 use super::recipe::{Recipe, named};

@@ -182,11 +182,15 @@ async fn tasks_run_apart_and_commit_together() {
     let table = table(&memory(), &[10; 4], false).await;
     let plan = table.compact().target_rows_per_fragment(20).plan().await.unwrap();
     let later = table.append(rows(-1..0)).await.unwrap();
-    let mut results = Vec::new();
+    let (mut results, (tell, told)) = (Vec::new(), std::sync::mpsc::channel());
     for task in plan.tasks.iter().rev() {
-        results.push(task.execute(&later).await.unwrap());
+        let tell = tell.clone();
+        results.push(task.execute(&later).progress(move |it| _ = tell.send(it)).await.unwrap());
+        assert_eq!(told.try_iter().last().map(|it| (it.done, it.total)), Some((20, 20)));
     }
-    let done = later.commit_compaction(results.clone()).await.unwrap();
+    let done = later.commit_compaction(results.clone()).commit_message("tidy").await.unwrap();
+    let history = done.dataset.versions().await.unwrap();
+    assert_eq!(history[history.len() - 1].message.as_deref(), Some("tidy"));
     assert_eq!((done.fragments_removed, sizes(&done.dataset)), (4, vec![1, 20, 20]));
 
     let twice = later.commit_compaction(results).await.unwrap_err();
