@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use pennon_io::{IoCounters, Store};
 use pennon_table::DeletionVector;
 use pennon_table::layout::Location;
-use tokio::sync::Mutex;
+use tokio::sync::{RwLock, RwLockWriteGuard};
 
 use super::lineage::LineageSlot;
 use super::overlay::Layer;
@@ -27,8 +27,23 @@ struct Slot {
     key: Arc<Key>,
     /// Whether this snapshot has seen that the cached file is the one now in the store.
     confirmed: AtomicBool,
-    /// Held by the one task that loads the file, while the others wait for it.
-    loading: Mutex<()>,
+    loading: Loading,
+}
+
+/// Has one task load a file while the others wait for it.
+#[derive(Default)]
+pub(super) struct Loading(RwLock<()>);
+
+impl Loading {
+    /// The first task holds what this gives while it loads. The others then go on all at once:
+    /// handing a lock along would stall them behind any that is not being polled.
+    pub(super) async fn begin_or_wait(&self) -> Option<RwLockWriteGuard<'_, ()>> {
+        let first = self.0.try_write().ok();
+        if first.is_none() {
+            drop(self.0.read().await);
+        }
+        first
+    }
 }
 
 impl Dataset {
@@ -41,7 +56,7 @@ impl Dataset {
         let slot = |Location { base, path }, owner: &str| {
             let store = self.store_at(base)?;
             let key = Arc::new(Key { store, path, owner: owner.into() });
-            Result::<_>::Ok(Slot { key, confirmed: false.into(), loading: Mutex::new(()) })
+            Result::<_>::Ok(Slot { key, confirmed: false.into(), loading: Loading::default() })
         };
         let data = fragment.all_files().map(|file| slot(manifest.locate(file).map_err(blame)?, ""));
         let deletions = fragment.deletion_file().map(|file| manifest.locate_deletions(file));
@@ -105,7 +120,7 @@ impl Dataset {
         let fragment = &self.manifest().fragments()[index];
         let overlay = file.checked_sub(fragment.files().len()).map(|at| &fragment.overlays()[at]);
         let entry = overlay.map_or_else(|| &fragment.files()[file], |overlay| overlay.file());
-        let _loading = slot.loading.lock().await;
+        let _loading = slot.loading.begin_or_wait().await;
         let current = |open: &Arc<OpenFile>| {
             entry.size().is_none_or(|size| size == open.file.size()) && !open.file.is_stale()
         };
@@ -145,7 +160,7 @@ impl Dataset {
             return Ok(Some(deletions));
         }
         let load = async {
-            let _loading = loading.lock().await;
+            let _loading = loading.begin_or_wait().await;
             if let Some(deletions) = cached() {
                 return Ok(Some(deletions));
             }

@@ -11,8 +11,8 @@ use pennon_format::{Field, Schema};
 use pennon_io::IoCounters;
 use pennon_table::layout::Location;
 use pennon_table::{DataFile, LineageColumn, Placement, Sequence, SpilledRowLineage};
-use tokio::sync::Mutex;
 
+use super::files::Loading;
 use crate::session::Key;
 use crate::{Dataset, Error, Result};
 
@@ -21,7 +21,7 @@ const STEP: u64 = 1 << 20;
 
 pub(super) enum LineageSlot {
     Inline(Arc<Sequence>),
-    Spilled { file: usize, number: u32, key: Arc<Key>, loading: Mutex<()> },
+    Spilled { file: usize, number: u32, key: Arc<Key>, loading: Loading },
 }
 
 /// The hidden column that holds a spilled sequence.
@@ -56,7 +56,7 @@ impl Dataset {
             return Ok(sequence);
         }
         let load = async {
-            let _loading = loading.lock().await;
+            let _loading = loading.begin_or_wait().await;
             if let Some(sequence) = cached() {
                 return Ok(sequence);
             }
@@ -92,7 +92,7 @@ impl Dataset {
         let (carrier, number) = fragment.carrier(column).map_err(blame)?;
         let file = fragment.files().iter().take_while(|file| *file != carrier).count();
         let key = self.lineage_key(carrier, number)?;
-        Ok(LineageSlot::Spilled { file, number, key, loading: Mutex::new(()) })
+        Ok(LineageSlot::Spilled { file, number, key, loading: Loading::default() })
     }
 
     /// What the session's cache calls column `number` of `carrier`.
