@@ -16,10 +16,13 @@ use crate::scan::{Costs, ScanStep};
 use crate::tasks::{fan_out, workers};
 use crate::{Dataset, Error, Expression, Result};
 
-/// Waking another thread takes about as long as reading a few dozen values. A take is shared out
-/// once it has this many values, or this many bytes.
-const SHARED_VALUES: usize = 256;
+/// Waking another thread takes about as long as reading a few dozen chunks. A take is shared out
+/// once it costs as much as this many, or has this many bytes (`query_*` in `benches/compare`).
+const SHARED_CHUNKS: u64 = 256;
 const SHARED_BYTES: u64 = 1 << 20;
+/// About what a chunk decodes to, and how many more of its values cost as much as reading it.
+const CHUNK_BYTES: u64 = 8 << 10;
+const VALUES_PER_READ: u64 = 32;
 /// Parts of this size are worth a batch each, where the caller takes several.
 const BATCH_BYTES: u64 = 256 << 10;
 
@@ -221,7 +224,10 @@ impl Job {
         let row_bytes =
             columns.row_bytes(&dataset.manifest().fragments()[dataset.fragment_at(first)]);
         let bytes = row_bytes.saturating_mul(rows.len() as u64);
-        let is_large = rows.len() * columns.len() >= SHARED_VALUES || bytes >= SHARED_BYTES;
+        let values = rows.len() as u64 * columns.len() as u64;
+        let spanned = row_bytes.saturating_mul(rows[rows.len() - 1] - rows[0]) / CHUNK_BYTES;
+        let chunks = values.min(spanned.max(columns.len() as u64)) + values / VALUES_PER_READ;
+        let is_large = chunks >= SHARED_CHUNKS || bytes >= SHARED_BYTES;
         let threads = if is_large && dataset.store().is_local() { workers() } else { 1 };
         // With few columns there would be too few units, so the rows are cut as well.
         let cuts = if threads > 1 { (2 * threads).div_ceil(columns.len().max(1)) } else { 1 };
