@@ -1,5 +1,6 @@
 """Tables on a real S3 server: whole histories, counted requests and requests that go wrong."""
 
+import _thread
 import multiprocessing
 import os
 import pickle
@@ -404,3 +405,49 @@ def test_the_program(port, uri, tmp_path):
     assert run("count", uri) == "2\n"
     assert uri in run("info", uri)
     assert ids(lance.dataset(uri, "done", **at(port)).to_table()) == [1, 3]
+
+
+@pytest.fixture
+def held_up(port, proxy, uri):
+    """A table, its scan after one batch, and what lets the read-ahead open the next file."""
+    written = pennon.write_dataset(rows(0, 300), uri, max_rows_per_file=100, **at(port))
+    name = written.get_fragments()[1].metadata.files[0].path
+    asked, released = threading.Event(), threading.Event()
+
+    def answer(request):
+        if name in request.path and not asked.is_set():
+            asked.set()
+            released.wait(120)
+        return request.forward()
+
+    proxy.answer = answer
+    ds = pennon.dataset(uri, **at(proxy.port))
+    batches = ds.to_batches()
+    assert len(next(batches)) == 100 and asked.wait(60)
+    yield ds, batches, released.set
+    released.set()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_does_not_wait_for_its_parents_read_ahead(held_up):
+    def read():
+        assert_same(held_up[0].take([150]), rows(150, 151))
+
+    child = multiprocessing.get_context("fork").Process(target=read, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+def test_an_interrupted_scan_holds_up_no_other_read(held_up):
+    ds, batches, release = held_up
+    # The traceback keeps the scan alive, as it would in a notebook.
+    with pytest.raises(KeyboardInterrupt) as _kept:
+        threading.Timer(0.2, _thread.interrupt_main).start()
+        next(batches)
+    release()
+    taken = []
+    reader = threading.Thread(target=lambda: taken.append(ds.take([150])), daemon=True)
+    reader.start()
+    reader.join(60)
+    assert taken == [rows(150, 151)]

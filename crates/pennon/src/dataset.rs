@@ -11,10 +11,10 @@ use futures::future::BoxFuture;
 use pennon_format::{FileVersion, FragmentId};
 use pennon_io::Store;
 use pennon_table::Manifest;
-use tokio::sync::OnceCell;
 
 use crate::history::{History, Version};
 use crate::index::Catalog;
+use crate::loading::Loaded;
 use crate::read::{FragmentFiles, Projections};
 use crate::session::OpenFile;
 use crate::take::By;
@@ -38,7 +38,7 @@ pub(crate) struct Snapshot {
     pub(crate) live: Option<Dataset>,
     physical: OnceLock<Dataset>,
     pub(crate) projections: Projections,
-    pub(crate) catalog: Arc<OnceCell<Arc<Catalog>>>,
+    pub(crate) catalog: Arc<Loaded<Arc<Catalog>>>,
     /// Set if this is no table but a view of one file.
     pub(crate) lone_file: Option<Arc<OpenFile>>,
     schema: OnceLock<SchemaRef>,

@@ -37,6 +37,7 @@ mod fragment;
 mod history;
 mod index;
 mod lineage;
+mod loading;
 mod location;
 mod merge;
 mod modify;

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, ready};
 
+use futures::future::poll_immediate;
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
@@ -51,6 +52,19 @@ impl<T> Future for Spawned<T> {
 impl<T> Drop for Spawned<T> {
     fn drop(&mut self) {
         self.0.abort();
+    }
+}
+
+/// Does here as much of `work` as needs no waiting, and the rest in a task. A stream's work must
+/// not stand still when nobody polls the stream, since other reads may be waiting for its files.
+pub(crate) async fn unstalled<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    let mut work = Box::pin(work);
+    match poll_immediate(&mut work).await {
+        Some(done) => done,
+        None if workers() > 0 => Spawned::new(work).await,
+        None => work.await,
     }
 }
 

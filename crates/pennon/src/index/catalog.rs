@@ -12,10 +12,10 @@ use pennon_index::{Folder, IdDomain, IndexKind, StoredFile};
 use pennon_table::layout::{self, Location};
 use pennon_table::{FragReuseLedger, IndexEntry, RowMap, SegmentCoverage};
 use roaring::RoaringBitmap;
-use tokio::sync::OnceCell;
 
 use super::column::misfit;
 use super::locate_ids::IdDirectory;
+use crate::loading::Loaded;
 use crate::{Dataset, Error, Result};
 
 /// The indexes of one version.
@@ -55,7 +55,7 @@ pub(crate) struct Segment {
     /// How that came about: which of them it shares, and whether its rows have moved.
     pub(crate) derived: SegmentCoverage,
     pub(super) ledger: Arc<FragReuseLedger>,
-    pub(super) directory: OnceCell<IdDirectory>,
+    pub(super) directory: Loaded<IdDirectory>,
 }
 
 impl Catalog {
@@ -116,7 +116,7 @@ impl Index {
                 domain: entry.domain().unwrap_or(IdDomain::RowId),
                 coverage: derived.fragments.clone(),
                 ledger: ledger.clone(),
-                directory: OnceCell::new(),
+                directory: Loaded::default(),
                 derived,
                 entry,
             }));
@@ -170,7 +170,7 @@ impl Dataset {
             return Ok(catalog.clone());
         }
         let load = || async { Catalog::load(self).await.map(Arc::new) };
-        Box::pin(self.0.catalog.get_or_try_init(load)).await.cloned()
+        Box::pin(self.0.catalog.get_or_load(load)).await.cloned()
     }
 
     /// An entry's UUID changes with its content, so versions that have the same share the ledger.

@@ -75,7 +75,7 @@ impl Segment {
         if ids.is_empty() {
             return Ok(Vec::new());
         }
-        let directory = self.directory.get_or_try_init(|| IdDirectory::new(dataset, self));
+        let directory = self.directory.get_or_load(|| IdDirectory::new(dataset, self));
         directory.await?.find(dataset, ids).await
     }
 

@@ -6,10 +6,10 @@ use std::sync::{Arc, OnceLock};
 use pennon_io::{IoCounters, Store};
 use pennon_table::DeletionVector;
 use pennon_table::layout::Location;
-use tokio::sync::{RwLock, RwLockWriteGuard};
 
 use super::lineage::LineageSlot;
 use super::overlay::Layer;
+use crate::loading::Loading;
 use crate::session::{Key, OpenFile};
 use crate::{Dataset, Error, Result};
 
@@ -28,22 +28,6 @@ struct Slot {
     /// Whether this snapshot has seen that the cached file is the one now in the store.
     confirmed: AtomicBool,
     loading: Loading,
-}
-
-/// Has one task load a file while the others wait for it.
-#[derive(Default)]
-pub(super) struct Loading(RwLock<()>);
-
-impl Loading {
-    /// The first task holds what this gives while it loads. The others then go on all at once:
-    /// handing a lock along would stall them behind any that is not being polled.
-    pub(super) async fn begin_or_wait(&self) -> Option<RwLockWriteGuard<'_, ()>> {
-        let first = self.0.try_write().ok();
-        if first.is_none() {
-            drop(self.0.read().await);
-        }
-        first
-    }
 }
 
 impl Dataset {

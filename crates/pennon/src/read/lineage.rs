@@ -12,7 +12,7 @@ use pennon_io::IoCounters;
 use pennon_table::layout::Location;
 use pennon_table::{DataFile, LineageColumn, Placement, Sequence, SpilledRowLineage};
 
-use super::files::Loading;
+use crate::loading::Loading;
 use crate::session::Key;
 use crate::{Dataset, Error, Result};
 

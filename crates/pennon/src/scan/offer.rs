@@ -52,12 +52,9 @@ impl<T: Send + 'static> Offer<T> {
         lock(&self.slot).take()
     }
 
-    /// Does the work here, or waits for the helper that has it.
+    /// Waits for the helper.
     pub(super) async fn finish(self) -> Result<T> {
-        match self.take_back() {
-            Some(work) => work.await,
-            None => self.helper.await,
-        }
+        self.helper.await
     }
 }
 
@@ -99,7 +96,7 @@ mod tests {
         });
         has_started.await.unwrap();
         let other = helpers.offer(async { Ok(thread::current().id()) });
-        assert_eq!(other.finish().await.unwrap(), thread::current().id());
+        assert_eq!(other.take_back().unwrap().await.unwrap(), thread::current().id());
         assert!(busy.take_back().is_none() && !busy.is_finished());
         release.send(()).unwrap();
         assert_ne!(busy.finish().await.unwrap(), thread::current().id());
@@ -120,6 +117,6 @@ mod tests {
         let ((left, to_left), (taken, to_taken)) = (start().await, start().await);
         let rest = taken.take_back().unwrap();
         to_left.send(1).and(to_taken.send(2)).unwrap();
-        assert_eq!((left.helper.await.unwrap(), rest.await.unwrap()), (1, 2));
+        assert_eq!((left.finish().await.unwrap(), rest.await.unwrap()), (1, 2));
     }
 }

@@ -10,7 +10,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::UInt64Type;
 use arrow_row::{OwnedRow, Row, RowConverter, Rows, SortField};
 use arrow_schema::SortOptions;
-use futures::stream::{self, StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 use pennon_io::unblock;
 
 use super::{Costs, Scan, ScanStream};
@@ -112,7 +112,7 @@ impl Scan {
         let fragments = self.dataset.manifest().fragments().iter();
         let width = fragments.map(|each| projection.columns.row_bytes(each)).max().unwrap_or(0);
         let step = (TAKEN_BYTES / width.max(1)).clamp(1, TAKEN_ROWS) as usize;
-        let (most, counted) = (self.batch_size.unwrap_or(usize::MAX), costs.clone());
+        let (batch_size, counted) = (self.batch_size, costs.clone());
         let starts = (0..addresses.len()).step_by(step);
         let take = move |start: usize| {
             let rows = &addresses[start..addresses.len().min(start + step)];
@@ -122,16 +122,7 @@ impl Scan {
                 .counted(&counted)
                 .batches()
         };
-        let cut = move |batch: RecordBatch| {
-            let rows = batch.num_rows();
-            let slice = move |start| Ok::<_, Error>(batch.slice(start, most.min(rows - start)));
-            stream::iter((0..rows).step_by(most).map(slice))
-        };
-        let batches = stream::iter(starts)
-            .then(take)
-            .map_ok(move |batches| stream::iter(batches).flat_map(cut))
-            .try_flatten();
-        Ok(ScanStream::until_error(projection.schema.clone(), costs, batches.boxed()))
+        Ok(ScanStream::of_reads(projection.schema.clone(), costs, starts.map(take), batch_size))
     }
 
     /// The keys, for a person to read.

@@ -3,14 +3,13 @@
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use futures::stream::{self, StreamExt, TryStreamExt};
 use roaring::RoaringBitmap;
 
 use super::cursor::extent;
 use super::{Costs, Scan, ScanStep, ScanStream};
+use crate::Result;
 use crate::index::Selection;
 use crate::read::Projection;
-use crate::{Error, Result};
 
 /// Up to this many rows and bytes are read as one take, which shares its columns among threads and
 /// gives few batches.
@@ -72,12 +71,6 @@ impl Scan {
         positions.drain(..self.offset.min(positions.len() as u64) as usize);
         positions.truncate(self.limit.min(count) as usize);
 
-        let most = self.batch_size.unwrap_or(usize::MAX);
-        let cut = move |batch: arrow_array::RecordBatch| {
-            let rows = batch.num_rows();
-            let slice = move |start| Ok::<_, Error>(batch.slice(start, most.min(rows - start)));
-            stream::iter((0..rows).step_by(most).map(slice))
-        };
         costs.rows(ScanStep::Output, || (positions.len() as u64, 0));
         let take = physical.take(positions).wanted(self.wanted.clone()).counted(costs);
         let timed = costs.clone();
@@ -85,9 +78,7 @@ impl Scan {
             let _timer = timed.time(ScanStep::Output);
             take.batches().await
         };
-        let batches = stream::once(take)
-            .map_ok(move |batches| stream::iter(batches).flat_map(cut))
-            .try_flatten();
-        Ok(Some(ScanStream::of(projection.schema.clone(), costs.clone(), batches.boxed())))
+        let (schema, reads) = (projection.schema.clone(), std::iter::once(take));
+        Ok(Some(ScanStream::of_reads(schema, costs.clone(), reads, self.batch_size)))
     }
 }

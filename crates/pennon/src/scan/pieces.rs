@@ -7,17 +7,18 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
+use futures::future::poll_immediate;
 
 use super::cursor::{Cursor, Part};
 use super::offer::{Helpers, Offer};
 use super::worker::{Outcome, Worker};
 use crate::Result;
-use crate::tasks::{REMOTE_PIECES, workers, yield_now};
+use crate::tasks::{REMOTE_PIECES, unstalled, workers, yield_now};
 
 enum Piece {
     Waiting(Vec<Part>),
     Offered(Offer<Outcome>),
-    /// The caller read it ahead of its turn.
+    /// The caller has read it.
     Read(Result<Outcome>),
 }
 
@@ -42,9 +43,12 @@ impl Pieces {
     /// The batches of the next piece, if there is one.
     pub(super) async fn next(&mut self) -> Result<Option<Vec<RecordBatch>>> {
         self.fill();
+        if let Some(Piece::Offered(_)) = self.queue.front() {
+            self.help().await;
+        }
         let outcome = match self.queue.pop_front() {
-            Some(Piece::Waiting(parts)) => self.worker.clone().read_piece(parts).await?,
-            Some(Piece::Offered(offer)) => self.finish(offer).await?,
+            Some(Piece::Waiting(parts)) => unstalled(self.worker.clone().read_piece(parts)).await?,
+            Some(Piece::Offered(offer)) => offer.finish().await?,
             Some(Piece::Read(outcome)) => outcome?,
             None => return Ok(None),
         };
@@ -81,20 +85,23 @@ impl Pieces {
     }
 
     /// Reads the piece that is due, or else later ones for as long as a helper is busy with it.
-    async fn finish(&mut self, due: Offer<Outcome>) -> Result<Outcome> {
+    /// Whatever has to wait goes back to the helpers, so that it goes on if nobody polls the stream.
+    async fn help(&mut self) {
         // A caller that always finds work would otherwise never let a signal or another task in.
         yield_now().await;
-        if let Some(read) = due.take_back() {
-            return read.await;
-        }
-        // A remote piece mostly waits, and would hold up the one that is due.
-        for piece in self.queue.iter_mut().filter(|_| self.worker.is_local()) {
-            if let (Piece::Offered(offer), false) = (&*piece, due.is_finished())
-                && let Some(read) = offer.take_back()
+        // Remote pieces mostly wait.
+        for at in 0..if self.worker.is_local() { self.queue.len() } else { 1 } {
+            if !matches!(&self.queue[0], Piece::Offered(due) if !due.is_finished()) {
+                return;
+            }
+            if let Piece::Offered(offer) = &self.queue[at]
+                && let Some(mut read) = offer.take_back()
             {
-                *piece = Piece::Read(read.await);
+                self.queue[at] = match poll_immediate(&mut read).await {
+                    Some(outcome) => Piece::Read(outcome),
+                    None => Piece::Offered(self.helpers.offer(read)),
+                };
             }
         }
-        due.finish().await
     }
 }

@@ -9,6 +9,7 @@ use futures::stream::{self, StreamExt, TryStreamExt};
 use pennon_format::FragmentId;
 
 use super::{Costs, Explanation, Scan, ScanStream};
+use crate::tasks::unstalled;
 use crate::{Error, Result};
 
 impl Scan {
@@ -104,13 +105,13 @@ impl Chain {
             let Some(run) = self.runs.pop_front() else { break };
             let skipped = match self.offset {
                 offset if offset == 0 || self.runs.is_empty() => offset,
-                offset => run.clone().offset(0).limit(offset).count_run().await?,
+                offset => unstalled(run.clone().offset(0).limit(offset).count_run()).await?,
             };
             self.offset -= skipped;
             self.current = None;
             if self.offset == 0 {
                 let run = run.offset(skipped).limit(self.limit);
-                self.current = Some(run.stream_counted(self.costs.clone()).await?);
+                self.current = Some(unstalled(run.stream_counted(self.costs.clone())).await?);
             }
         }
         Ok(None)

@@ -8,13 +8,14 @@ use std::task::{Context, Poll};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
-use futures::stream::{self, BoxStream, Stream, StreamExt};
+use futures::stream::{self, BoxStream, Stream, StreamExt, TryStreamExt};
 
 use super::costs::{Costs, ScanStats};
 use super::cursor::PART_ROWS;
 use super::pieces::Pieces;
 use super::worker::Worker;
 use crate::Result;
+use crate::tasks::unstalled;
 
 /// The batches of a scan, in order. None is empty. The stream ends after an error.
 #[must_use = "nothing is read unless the stream is polled"]
@@ -41,7 +42,7 @@ impl ScanStream {
     }
 
     /// A stream of batches that are made in some other way. None may be empty.
-    pub(crate) fn of(
+    pub(super) fn of(
         schema: SchemaRef,
         costs: Arc<Costs>,
         batches: BoxStream<'static, Result<RecordBatch>>,
@@ -49,16 +50,29 @@ impl ScanStream {
         Self { schema, costs, batches }
     }
 
-    /// The same, for `batches` that might go on after an error.
-    pub(super) fn until_error(
+    /// The batches of `reads`, which run one after another, cut to `batch_size`.
+    pub(crate) fn of_reads<F>(
         schema: SchemaRef,
         costs: Arc<Costs>,
-        batches: BoxStream<'static, Result<RecordBatch>>,
-    ) -> Self {
-        let next = |mut rest: BoxStream<'static, Result<RecordBatch>>| async move {
-            Ok(rest.next().await.transpose()?.map(|batch| (batch, rest)))
+        reads: impl Iterator<Item = F> + Send + 'static,
+        batch_size: Option<usize>,
+    ) -> Self
+    where
+        F: Future<Output = Result<Vec<RecordBatch>>> + Send + 'static,
+    {
+        let most = batch_size.unwrap_or(usize::MAX);
+        let cut = move |batch: RecordBatch| {
+            let rows = batch.num_rows();
+            (0..rows)
+                .step_by(most)
+                .map(move |at| Result::<_>::Ok(batch.slice(at, most.min(rows - at))))
         };
-        Self::of(schema, costs, stream::try_unfold(batches, next).boxed())
+        let reads = stream::try_unfold(reads, move |mut reads| async move {
+            let Some(read) = reads.next() else { return Result::<_>::Ok(None) };
+            let batches = unstalled(read).await?;
+            Ok(Some((stream::iter(batches.into_iter().flat_map(cut)), reads)))
+        });
+        Self::of(schema, costs, reads.try_flatten().boxed())
     }
 
     /// The schema of the batches.

@@ -11,7 +11,6 @@ mod output;
 
 use std::sync::Arc;
 
-use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use pennon_index::text::{Scored, Split, TextQuery};
 
 use self::column::TextColumn;
@@ -104,28 +103,16 @@ impl<'a> Search<'a> {
         let costs = Arc::<Costs>::default();
         let rows = self.rows(&costs).await?;
         let (schema, step) = (self.output.schema.clone(), self.output.rows_at_once());
-        let most = self.scan.batch_size.unwrap_or(usize::MAX);
-        let starts = stream::iter((0..rows.len()).step_by(step));
+        let starts = (0..rows.len()).step_by(step);
         let shared = Arc::new((self.output, rows, costs.clone()));
-        let pieces = starts.then(move |start| {
+        let read = move |start: usize| {
             let shared = shared.clone();
             async move {
                 let (output, rows, costs) = &*shared;
-                let batches =
-                    output.read(&rows[start..rows.len().min(start + step)], costs).await?;
-                let slices = batches.into_iter().flat_map(move |batch| {
-                    let rows = batch.num_rows();
-                    (0..rows).step_by(most).map(move |at| Ok(batch.slice(at, most.min(rows - at))))
-                });
-                Result::<_>::Ok(stream::iter(slices))
+                output.read(&rows[start..rows.len().min(start + step)], costs).await
             }
-        });
-        // A scan's stream ends after an error.
-        let batches: BoxStream<'static, Result<_>> = pieces.try_flatten().boxed();
-        let batches = stream::try_unfold(batches, |mut rest| async move {
-            Ok(rest.try_next().await?.map(|batch| (batch, rest)))
-        });
-        Ok(ScanStream::of(schema, costs, batches.boxed()))
+        };
+        Ok(ScanStream::of_reads(schema, costs, starts.map(read), self.scan.batch_size))
     }
 
     /// The query's parts, and the column of each.
