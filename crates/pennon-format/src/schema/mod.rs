@@ -47,6 +47,7 @@ impl Schema {
     }
 
     /// Rebuilds the tree from its flattened form.
+    #[doc(hidden)]
     pub fn from_messages(
         messages: Vec<pb::file::Field>,
         metadata: BTreeMap<String, Vec<u8>>,
@@ -79,6 +80,7 @@ impl Schema {
     }
 
     /// The tree, flattened with each parent ahead of its children.
+    #[doc(hidden)]
     pub fn to_messages(&self) -> Vec<pb::file::Field> {
         let mut messages = Vec::new();
         self.fields.iter().for_each(|field| field.flatten(-1, &mut messages));
