@@ -58,7 +58,7 @@ fn bind_root(expr: &Expr, schema: &Schema) -> Result<Bound> {
         Kind::Case => case(args, schema),
         Kind::Cast { to, or_null } => {
             let (value, to) = (bind(&args[0], schema)?, value_type(to));
-            target::check(value.data_type(), to)?;
+            target::check(value.data_type(), to, schema)?;
             types::cast(value, to, *or_null)
         }
         Kind::Call(name) if matches!(name.as_str(), "like" | "ilike") && args.len() == 2 => {

@@ -1,23 +1,29 @@
 //! Checks the type that a cast names. Arrow takes any, and panics on one that has no values.
 
 use arrow_schema::DataType::{self, *};
+use arrow_schema::Schema;
 use arrow_schema::TimeUnit::{Microsecond, Millisecond, Nanosecond, Second};
 use pennon_format::{Error, Result};
 
 /// A null takes the whole of a fixed size, so a few letters could otherwise ask for any memory.
 const MOST_BYTES: u64 = 64 << 10;
-/// A cast may widen the items of a vector by this much, however long that is.
+/// A cast may widen the items of a column's vectors by this much, however long those are.
 const MOST_GROWTH: u64 = 32;
 
-pub(super) fn check(from: &DataType, to: &DataType) -> Result<()> {
-    let most = fixed_bytes(from).unwrap_or(0).saturating_mul(MOST_GROWTH).max(MOST_BYTES);
-    match fixed_bytes(to) {
-        None => Err(Error::invalid(format_args!("cannot cast {from} to {to}"))),
-        Some(bytes) if bytes > most => Err(Error::invalid(format_args!(
-            "cannot cast {from} to {to}: a value would take {bytes} bytes, and the limit is {most}"
-        ))),
-        Some(_) => Ok(()),
+pub(super) fn check(from: &DataType, to: &DataType, schema: &Schema) -> Result<()> {
+    let refusal = |why: &str| Error::invalid(format_args!("cannot cast {from} to {to}{why}"));
+    let bytes = fixed_bytes(to).ok_or_else(|| refusal(""))?;
+    if bytes <= MOST_BYTES {
+        return Ok(());
     }
+    let widest = schema.fields().iter().filter_map(|field| fixed_bytes(field.data_type())).max();
+    let most = widest.unwrap_or(0).saturating_mul(MOST_GROWTH).max(MOST_BYTES);
+    if bytes > most {
+        return Err(refusal(&format!(
+            ": a value would take {bytes} bytes, and the limit is {most}"
+        )));
+    }
+    Ok(())
 }
 
 /// About the bytes that a value takes whatever it holds. `None` for a type that is malformed, or

@@ -170,6 +170,11 @@ fn evaluates_and_prints_back(#[case] sql: &str, #[case] expected: &str) {
 #[case("arrow_cast(NULL, 'List(Dictionary(Utf8, Utf8))') IS NULL", "cannot cast Null to List")]
 #[case("arrow_cast(NULL, 'FixedSizeBinary(65537)') IS NULL", "the limit is 65536")]
 #[case("arrow_cast(NULL, 'FixedSizeList(2000000000 x Int64)') IS NULL", "16000000000 bytes")]
+#[case(
+    "arrow_cast(arrow_cast(NULL, 'List(FixedSizeBinary(65536))'), \
+     'FixedSizeList(2 x FixedSizeBinary(65536))') IS NULL",
+    "the limit is 65536"
+)]
 #[case("a = 1; DROP TABLE t", "Expected: EOF")]
 #[case("a = 1 b", "Expected: EOF")]
 #[case("", "Expected: an expression")]
