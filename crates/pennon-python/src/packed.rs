@@ -17,6 +17,7 @@ const MOST_ROWS: usize = 16;
 const MOST_BUFFER_BYTES: usize = 1024;
 /// Enough for every Arrow type.
 const ALIGNMENT: usize = 16;
+static NO_VALIDITY: [usize; 1] = [0];
 
 /// The C data interface's `ArrowArray`. [`FFI_ArrowArray`] is the same, with private members.
 #[repr(C)]
@@ -86,7 +87,7 @@ pub(crate) fn pack(batch: &RecordBatch) -> Option<FFI_ArrowArray> {
     let first = children.as_mut_ptr();
     let pointers = Vec::from_iter((0..width).map(|at| first.wrapping_add(at).expose_provenance()));
     let (n_children, list) = (width as i64, pointers.as_ptr());
-    let parent = CArray::new(rows, &[0], Arc::new((children, pointers)));
+    let parent = CArray::new(rows, &NO_VALIDITY, Arc::new((children, pointers)));
     // SAFETY: it is a struct without nulls, which keeps its children and the list of them alive.
     Some(unsafe { CArray { n_children, children: list, ..parent }.export() })
 }

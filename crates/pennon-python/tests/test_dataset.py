@@ -2,6 +2,7 @@
 
 import datetime as dt
 import importlib
+import itertools
 import shutil
 
 import duckdb
@@ -312,3 +313,30 @@ def test_pickle_of_a_replaced_table_is_refused(ours, uri):
     pennon.write_dataset(SMALL, uri)
     with pytest.raises(ValueError, match="replaced"):
         rebuild(*arguments)
+
+
+@pytest.mark.pennon_only
+@pytest.mark.parametrize("size", [1, 3, 16, 17])
+def test_a_tiny_batch_is_one_piece_of_memory_with_the_same_values(tmp_path, size):
+    def sparse(values, kind):
+        return pa.array([None if n % 3 == 1 else each for n, each in enumerate(values)], kind)
+
+    numbers = range(40)
+    table = pa.table(
+        {
+            "id": numbers,
+            "flag": sparse([n % 2 == 0 for n in numbers], pa.bool_()),
+            "price": sparse(numbers, pa.decimal128(9, 2)),
+            "text": sparse(["é" * (n % 4) for n in numbers], pa.string()),
+            "large": sparse([b"x" * n for n in numbers], pa.large_binary()),
+            "code": sparse([b"%03d" % n for n in numbers], pa.binary(3)),
+        }
+    )
+    ds = pennon.write_dataset(table, tmp_path)
+    taken, cut = ds.take(range(size)), pa.Table.from_batches(ds.to_batches(batch_size=size))
+    for found in (taken, cut):
+        found.validate(full=True)
+        assert found == table[: len(found)]
+    buffers = [each for column in taken.to_batches()[0] for each in column.buffers() if each]
+    gaps = [b.address - a.address - a.size for a, b in itertools.pairwise(buffers)]
+    assert all(0 <= gap < 16 for gap in gaps) == (size <= 16)

@@ -146,7 +146,8 @@ def test_an_explanation_names_what_pylance_names(eventful):
         table = library.dataset(eventful)
         told = table.explain_cleanup_old_versions(NOW, delete_unverified=True, **options)
         named = sorted((f.path, f.kind, f.unverified, f.size_bytes) for f in told.candidate_files)
-        stats = {name: getattr(told.stats, name) for name in pennon.CleanupStats.__annotations__}
+        counts = pennon.CleanupStats.__annotations__.keys() - {"files_deferred"}  # That is ours.
+        stats = {name: getattr(told.stats, name) for name in counts}
         cut = told.candidate_files_truncated
         facts = told.read_version, stats, cut, told.candidate_file_limit, len(told.warnings)
         return len(named) if cut else named, facts

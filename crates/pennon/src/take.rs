@@ -224,9 +224,10 @@ impl Job {
         let row_bytes =
             columns.row_bytes(&dataset.manifest().fragments()[dataset.fragment_at(first)]);
         let bytes = row_bytes.saturating_mul(rows.len() as u64);
-        let values = rows.len() as u64 * columns.len() as u64;
-        let spanned = row_bytes.saturating_mul(rows[rows.len() - 1] - rows[0]) / CHUNK_BYTES;
-        let chunks = values.min(spanned.max(columns.len() as u64)) + values / VALUES_PER_READ;
+        let (lowest, highest) = (rows[0], rows[rows.len() - 1]);
+        let fragments = dataset.fragment_at(highest) - dataset.fragment_at(lowest) + 1;
+        let spanned = row_bytes.saturating_mul(highest - lowest);
+        let chunks = cost_in_chunks(rows.len(), columns.len(), fragments, spanned);
         let is_large = chunks >= SHARED_CHUNKS || bytes >= SHARED_BYTES;
         let threads = if is_large && dataset.store().is_local() { workers() } else { 1 };
         // With few columns there would be too few units, so the rows are cut as well.
@@ -330,6 +331,12 @@ impl Job {
     }
 }
 
+/// A guess at the cost of rows that lie in a stretch of so many fragments and decoded bytes.
+fn cost_in_chunks(rows: usize, columns: usize, fragments: usize, bytes: u64) -> u64 {
+    let times = |count: usize| (count as u64).saturating_mul(columns as u64);
+    times(rows).min(times(fragments).max(bytes / CHUNK_BYTES)) + times(rows) / VALUES_PER_READ
+}
+
 /// The distinct positions in ascending order, and where each of `rows` is among them.
 fn sort(rows: &[u64]) -> (Vec<u64>, UInt64Array) {
     let mut pairs: Vec<(u64, usize)> = rows.iter().copied().zip(0..).collect();
@@ -350,5 +357,29 @@ fn join(parts: &[Vec<ArrayRef>], column: usize, order: Option<&UInt64Array>) -> 
     match order {
         Some(order) => arrow_select::take::take(&joined, order, None).map_err(Error::too_large),
         None => Ok(joined),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case::close_together(800, 1, 1, 1_600_000, false)]
+    #[case::far_apart(800, 1, 3, 24_000_000, true)]
+    #[case::in_many_fragments(800, 1, 800, 64_000, true)]
+    #[case::few(10, 17, 3, 500_000_000, false)]
+    #[case::few_and_wide(2, 1000, 1, 16_000, true)]
+    #[case::dense(10_000, 1, 1, 80_000, true)]
+    fn a_take_is_shared_if_it_reads_many_chunks(
+        #[case] rows: usize,
+        #[case] columns: usize,
+        #[case] fragments: usize,
+        #[case] bytes: u64,
+        #[case] is_shared: bool,
+    ) {
+        assert_eq!(cost_in_chunks(rows, columns, fragments, bytes) >= SHARED_CHUNKS, is_shared);
     }
 }
