@@ -8,7 +8,6 @@ use foldhash::{HashMap, HashMapExt};
 use crate::codec::bitpack::{Word, load};
 use crate::codec::with_word;
 use crate::stream::{FixedStream, Stream, VariableStream};
-use crate::vectorized;
 
 /// Indices have at most 16 bits.
 const MAX_ITEMS: usize = 1 << 16;
@@ -72,16 +71,14 @@ fn padded<const WORDS: usize>(
     values.offsets.windows(2).map(
         #[inline(always)]
         move |ends| {
-            let (start, len) = (ends[0] as usize, (ends[1] - ends[0]) as usize % 32);
-            let mut last = [0; 32];
-            let window = bytes.get(start..start + 8 * WORDS).unwrap_or_else(|| {
-                last[..len].copy_from_slice(&bytes[start..start + len]);
-                &last[..8 * WORDS]
-            });
+            let (start, len) = (ends[0] as u32 as usize, (ends[1] - ends[0]) as usize % 32);
             let mask = &MASKS.as_flattened()[32 - len..];
-            let mut words = [0; WORDS];
+            let mut words = match bytes.get(start..start + 8 * WORDS) {
+                Some(window) => std::array::from_fn(|at| load(window, at)),
+                None => last_words(&bytes[start..start + len]),
+            };
             for (at, word) in words.iter_mut().enumerate() {
-                *word = load::<u64>(window, at) & load::<u64>(mask, at);
+                *word &= load::<u64>(mask, at);
             }
             words[WORDS - 1] |= (len as u64) << 56;
             words
@@ -89,35 +86,60 @@ fn padded<const WORDS: usize>(
     )
 }
 
+#[cold]
+fn last_words<const WORDS: usize>(value: &[u8]) -> [u64; WORDS] {
+    let mut words = [0; WORDS];
+    bytemuck::cast_slice_mut(&mut words)[..value.len()].copy_from_slice(value);
+    words
+}
+
 fn number_words<T: Word>(values: &[T], limit: usize) -> Numbered {
     number_short(values.iter().map(|&value| [value.into()]), limit)
 }
 
 /// Most keys are found in a cache with one place for each, at a third of a hash table's cost.
+#[inline(never)]
 fn number_short<const WORDS: usize>(
     keys: impl ExactSizeIterator<Item = [u64; WORDS]> + Clone,
     limit: usize,
 ) -> Numbered {
-    let (mut numbering, mut indices) = (Numbering::new(keys.clone(), limit), vec![0; keys.len()]);
-    let mut cache = Vec::new();
+    let count = keys.len();
+    let (mut numbering, mut indices) = (Numbering::new(keys.clone(), limit), vec![0; count]);
+    let Some(first) = keys.clone().next() else { return Some((numbering.firsts, indices)) };
     let slots = (4 * limit).next_power_of_two().clamp(2, CACHE_SLOTS);
-    vectorized!({
-        for (slot, (key, index)) in keys.zip(&mut indices).enumerate() {
-            if slot == 0 {
-                cache = vec![(key, numbering.of(key, slot)?); slots];
-            }
-            let mix = |hash: u64, word: &u64| {
-                (hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-            };
-            let cached = &mut cache[(key.iter().fold(0, mix) >> (64 - slots.ilog2())) as usize];
-            if cached.0 != key {
-                *cached = (key, numbering.of(key, slot)?);
-            }
-            *index = cached.1;
-        }
-        Some(())
-    })?;
+    let mut cache = vec![(first, numbering.of(first, 0)?); slots];
+    let mut rest = keys.zip(indices.iter_mut());
+    while let Some((key, index)) = number_cached(&mut rest, &cache) {
+        let slot = count - rest.len() - 1;
+        *index = numbering.of(key, slot)?;
+        cache[cache_place(&key, slots)] = (key, *index);
+    }
     Some((numbering.firsts, indices))
+}
+
+/// Numbers keys up to the first that the cache lacks, which it gives. With no call in it, the loop
+/// keeps all that it needs in registers.
+#[inline(always)]
+fn number_cached<'a, const WORDS: usize>(
+    keys: &mut impl Iterator<Item = ([u64; WORDS], &'a mut u16)>,
+    cache: &[([u64; WORDS], u16)],
+) -> Option<([u64; WORDS], &'a mut u16)> {
+    for (key, index) in keys {
+        let (cached, number) = &cache[cache_place(&key, cache.len())];
+        if (0..WORDS).fold(0, |differ, at| differ | cached[at] ^ key[at]) != 0 {
+            return Some((key, index));
+        }
+        *index = *number;
+    }
+    None
+}
+
+/// `slots` is a power of two.
+#[inline(always)]
+fn cache_place<const WORDS: usize>(key: &[u64; WORDS], slots: usize) -> usize {
+    let folded = key.iter().fold(0, |hash: u64, word| hash.rotate_left(23) ^ word);
+    let hash = folded.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHE_SLOTS.ilog2());
+    hash as usize & (slots - 1)
 }
 
 fn number_long<'a>(

@@ -74,7 +74,7 @@ impl Bounds {
                 (2, false) => integers::<u16>(array, nulls),
                 (4, false) => integers::<u32>(array, nulls),
                 (8, false) => integers::<u64>(array, nulls),
-                _ => integers::<i128>(array, nulls),
+                _ => wide_integers(array, nulls),
             },
             Order::Float { bytes: 2 } => return floats::<Float16Type>(array, nulls),
             Order::Float { bytes: 4 } => return floats::<Float32Type>(array, nulls),
@@ -159,6 +159,26 @@ fn integers<T: ArrowNativeType + Ord + Into<i128>>(
     bounds
 }
 
+/// Most decimals fit 64 bits, and those compare in vector registers.
+fn wide_integers(array: &ArrayRef, nulls: Option<&NullBuffer>) -> Bounds {
+    let data = array.to_data();
+    let values = &data.buffer::<i128>(0)[..data.len()];
+    let (mut lower, mut upper, mut excess) = (i64::MAX, i64::MIN, 0);
+    for_valid_runs(values.len(), nulls, |start, end| {
+        let run = values[start..end].iter().map(|&value| (value as i64, (value >> 64) as i64));
+        (lower, upper, excess) =
+            vectorized!(run.fold((lower, upper, excess), |(lower, upper, excess), (low, high)| (
+                lower.min(low),
+                upper.max(low),
+                excess | (high ^ (low >> 63))
+            )));
+    });
+    match excess {
+        0 => Bounds::Integer(lower.into(), upper.into()),
+        _ => integers::<i128>(array, nulls),
+    }
+}
+
 fn floats<T>(array: &ArrayRef, nulls: Option<&NullBuffer>) -> (Bounds, u32)
 where
     T: ArrowPrimitiveType<Native: Into<f64>>,
@@ -186,13 +206,16 @@ fn strings<T: ByteArrayType>(
     text: bool,
 ) -> Bounds {
     let (offsets, bytes) = (array.value_offsets(), array.value_data());
-    let (mut lowest, mut highest) = (u128::MAX, 0);
-    for_valid_runs(array.len(), nulls, |start, end| {
-        for pair in offsets[start..=end].windows(2) {
-            let key = short_key(bytes, pair[0].as_usize(), pair[1].as_usize());
-            (lowest, highest) = (lowest.min(key), highest.max(key));
-        }
-    });
+    let lengths = offsets.iter().zip(&offsets[1..]).map(|(start, end)| *end - *start);
+    let (lowest, highest) =
+        if vectorized!(lengths.fold(T::Offset::default(), Ord::max)).as_usize() < 8 {
+            let key = |start, end| code_key(bytes, start, end);
+            let (lowest, highest) = extremes(offsets, nulls, (u64::MAX, 0), key);
+            let widen = |key: u64| u128::from(key & !0xff) << 64 | u128::from(key as u8);
+            (widen(lowest), widen(highest))
+        } else {
+            extremes(offsets, nulls, (u128::MAX, 0), |start, end| short_key(bytes, start, end))
+        };
     let unpack = |key: u128| {
         let length = key as u8 as usize;
         (key.to_be_bytes()[..length.min(SHORT_BOUND)].to_vec(), length > SHORT_BOUND)
@@ -200,15 +223,15 @@ fn strings<T: ByteArrayType>(
     let ((mut lower, lower_cut), (mut upper, mut upper_cut)) = (unpack(lowest), unpack(highest));
 
     if (lower_cut || upper_cut) && lowest >> 64 == highest >> 64 {
-        let mut extremes: Option<(&[u8], &[u8])> = None;
+        let mut ends: Option<(&[u8], &[u8])> = None;
         for_valid_runs(array.len(), nulls, |start, end| {
             for pair in offsets[start..=end].windows(2) {
                 let value = &bytes[pair[0].as_usize()..pair[1].as_usize()];
-                let (low, high) = extremes.unwrap_or((value, value));
-                extremes = Some((low.min(value), high.max(value)));
+                let (low, high) = ends.unwrap_or((value, value));
+                ends = Some((low.min(value), high.max(value)));
             }
         });
-        let (low, high) = extremes.unwrap_or_default();
+        let (low, high) = ends.unwrap_or_default();
         let head = |value: &[u8]| value[..value.len().min(LONG_BOUND)].to_vec();
         (lower, upper, upper_cut) = (head(low), head(high), high.len() > LONG_BOUND);
     }
@@ -216,6 +239,32 @@ fn strings<T: ByteArrayType>(
         lower.truncate(whole_characters(&lower).len());
     }
     Bounds::Bytes(lower, if upper_cut { successor(upper, text) } else { Some(upper) })
+}
+
+/// The lowest and the highest `key` of the valid values, beginning with `found`.
+#[inline(always)]
+fn extremes<O: ArrowNativeType, K: Ord + Copy>(
+    offsets: &[O],
+    nulls: Option<&NullBuffer>,
+    mut found: (K, K),
+    key: impl Fn(usize, usize) -> K,
+) -> (K, K) {
+    for_valid_runs(offsets.len() - 1, nulls, |start, end| {
+        let keys =
+            offsets[start..=end].windows(2).map(|at| key(at[0].as_usize(), at[1].as_usize()));
+        found = keys.fold(found, |(lowest, highest), key| (lowest.min(key), highest.max(key)));
+    });
+    found
+}
+
+/// Like [`short_key`] at half its cost, for a value of under 8 bytes.
+#[inline]
+fn code_key(bytes: &[u8], start: usize, end: usize) -> u64 {
+    let length = (end - start) % 8;
+    match bytes.get(start..start + 8).and_then(<[u8]>::first_chunk) {
+        Some(window) => u64::from_be_bytes(*window) & !(u64::MAX >> (8 * length)) | length as u64,
+        None => (short_key(bytes, start, end) >> 64) as u64 | length as u64,
+    }
 }
 
 /// A number that orders values as their first 15 bytes do: those bytes, then the length up to 16.

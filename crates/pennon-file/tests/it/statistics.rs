@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::Float64Type;
-use arrow_array::{Array, ArrayRef, BinaryArray, Float64Array, StringArray, StructArray};
+use arrow_array::types::{Decimal128Type, Float64Type};
+use arrow_array::{
+    Array, ArrayRef, BinaryArray, Decimal128Array, Float64Array, StringArray, StructArray,
+};
 use arrow_ord::ord::make_comparator;
 use arrow_schema::{DataType, Field};
 use pennon_format::FileVersion::V2_2;
@@ -61,6 +63,28 @@ fn text_bounds(#[case] values: &[&str], #[case] lower: &str, #[case] upper: Opti
     let zones = statistics(&version(V2_2).write(&array), &DataType::Utf8).unwrap();
     assert_eq!(zones.lower.as_string(), &StringArray::from(vec![lower]));
     assert_eq!(zones.upper.as_string(), &StringArray::from(vec![upper]));
+}
+
+/// Codes of under 8 bytes, and decimals that fit 64 bits, have faster paths than the others.
+#[test]
+fn bounds_are_exact_on_both_sides_of_their_fast_paths() {
+    let mut rng = Rng::with_seed(2);
+    for _ in 0..200 {
+        let (rows, longest, bits) = (rng.usize(1..20), rng.usize(6..10), rng.u32(62..66));
+        let code = |_| Vec::from_iter((0..rng.usize(..=longest)).map(|_| rng.u8(..3) * 127));
+        let codes = Vec::from_iter((0..rows).map(code));
+        let array: ArrayRef = Arc::new(BinaryArray::from_iter_values(&codes));
+        let zones = statistics(&version(V2_2).write(&array), array.data_type()).unwrap();
+        let found = [&zones.lower, &zones.upper].map(|it| it.as_binary::<i32>().value(0).to_vec());
+        assert_eq!(found.each_ref().map(Some), [codes.iter().min(), codes.iter().max()]);
+
+        let numbers = Vec::from_iter((0..rows).map(|_| rng.i128(-1 << bits..1 << bits)));
+        let array: ArrayRef = Arc::new(Decimal128Array::from(numbers.clone()));
+        let zones = statistics(&version(V2_2).write(&array), array.data_type()).unwrap();
+        let found =
+            [&zones.lower, &zones.upper].map(|it| it.as_primitive::<Decimal128Type>().value(0));
+        assert_eq!(found.each_ref().map(Some), [numbers.iter().min(), numbers.iter().max()]);
+    }
 }
 
 #[test]
