@@ -415,7 +415,7 @@ def held_up(port, proxy, uri):
     asked, released = threading.Event(), threading.Event()
 
     def answer(request):
-        if name in request.path and not asked.is_set():
+        if name in request.target and not asked.is_set():
             asked.set()
             released.wait(120)
         return request.forward()
