@@ -15,6 +15,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 
 use super::key::canonical;
+use super::sieve::Sieve;
 use crate::{Error, Result};
 
 pub(super) struct KeyIndex {
@@ -25,11 +26,6 @@ pub(super) struct KeyIndex {
     long: Option<LongKeys>,
     /// Of the words in `firsts`. The first probe makes it.
     sieve: OnceLock<Sieve>,
-}
-
-/// Rules out most words that are not in a set, at a third of a hash table's cost.
-struct Sieve {
-    bits: Vec<u64>,
 }
 
 struct LongKeys {
@@ -72,6 +68,7 @@ impl KeyIndex {
         };
         self.next.extend(start as u32..end);
         self.sieve.take();
+        self.firsts.reserve(keys[0].len());
         let words = match &mut self.long {
             None => Some(words(&keys[0])),
             Some(long) => long
@@ -99,8 +96,10 @@ impl KeyIndex {
         let (keys, nulls) = prepare(keys)?;
         let mut found: Vec<_> = match &self.long {
             None => {
-                let (words, sieve) =
-                    (words(&keys[0]), self.sieve.get_or_init(|| Sieve::of(&self.firsts)));
+                let (words, sieve) = (
+                    words(&keys[0]),
+                    self.sieve.get_or_init(|| Sieve::of(self.firsts.keys().copied())),
+                );
                 let passed = sieve.passing(&words).into_iter().map(|at| at as usize);
                 passed.filter_map(|at| Some((at, *self.firsts.get(&words[at])?))).collect()
             }
@@ -121,35 +120,6 @@ impl KeyIndex {
     pub(super) fn ring(&self, first: u32) -> impl Iterator<Item = u32> + Send {
         let next = move |&row: &u32| Some(self.next[row as usize]).filter(|&next| next != first);
         std::iter::successors(Some(first), next)
-    }
-}
-
-impl Sieve {
-    /// With 16 to 32 bits for each word.
-    fn of(set: &HashMap<u64, u32>) -> Self {
-        let mut sieve = Self { bits: vec![0; (set.len() / 4).next_power_of_two()] };
-        for &word in set.keys() {
-            let (at, bit) = sieve.place(word);
-            sieve.bits[at] |= 1 << bit;
-        }
-        sieve
-    }
-
-    fn place(&self, word: u64) -> (usize, u64) {
-        let hash = word.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        ((hash >> 32) as usize & (self.bits.len() - 1), hash >> 58)
-    }
-
-    /// The places of the `words` that may be in the set. No branch depends on a word.
-    fn passing(&self, words: &[u64]) -> Vec<u32> {
-        let (mut passed, mut count) = (vec![0; words.len()], 0);
-        for (number, &word) in (0..).zip(words) {
-            let (at, bit) = self.place(word);
-            passed[count] = number;
-            count += (self.bits[at] >> bit & 1) as usize;
-        }
-        passed.truncate(count);
-        passed
     }
 }
 

@@ -44,9 +44,13 @@ impl Plan {
         };
         let (mut joined, mut waiting) = (Joined::default(), Vec::new());
         let (mut matched, mut is_matched) = (RowSet::default(), vec![false; self.index.len()]);
+        let deletes = matches!(self.settings.matched, Matched::Delete)
+            || matches!(self.settings.missing, Missing::Delete(_));
         let mut matches = self.matches(table.scan()).await?;
         while let Some(pairs) = matches.try_next().await? {
-            matched.add(&addresses(&pairs));
+            if deletes {
+                matched.add(&addresses(&pairs));
+            }
             for &pair in &pairs {
                 let ring = || self.index.ring(pair.source);
                 if !is_matched[pair.source as usize] {

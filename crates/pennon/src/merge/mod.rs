@@ -13,6 +13,7 @@ mod key;
 mod plan;
 mod rows;
 mod run;
+mod sieve;
 mod spool;
 
 use std::sync::Arc;
