@@ -29,6 +29,7 @@ def measure(
         for system, runs in figures.items():
             figure, answers[system] = pools[system].submit(workloads.run, case.name).result()
             runs.append(figure)
+            pools[system].submit(workloads.settle).result()
         if len(set(answers.values())) > 1:
             raise ValueError(f"answers differ: {answers}")
     return {system: statistics.median(runs[1:]) for system, runs in figures.items()}
